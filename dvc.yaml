@@ -1,0 +1,118 @@
+# `plan` always runs. It lists the images by content and hashes each stage's code, so the stages
+# after it notice an edit to either. docs/artifacts.md describes every file below.
+stages:
+  download:
+    cmd: python -m induda.stages.download
+    params: [source, target, backbone, weights]
+    outs: [out/download.json]
+
+  plan:
+    cmd: python -m induda.stages.plan
+    always_changed: true
+    deps: [out/download.json]
+    params: [rounds]
+    outs: [out/plan]
+
+  split:
+    foreach: [source, target]
+    do:
+      cmd: python -m induda.stages.split ${item}
+      deps: [out/plan/code/split, out/plan/size.json, 'out/plan/${item}.parquet']
+      outs: ['out/${item}/images.safetensors', 'out/${item}/index.parquet']
+
+  pretrain:
+    cmd: python -m induda.stages.pretrain
+    deps:
+      - out/plan/code/pretrain
+      - out/plan/weights.json
+      - out/source/images.safetensors
+      - out/source/index.parquet
+    params: [backbone, image_size, seed, model, pretrain]
+    outs: [out/pretrain]
+
+  masks:
+    cmd: python -m induda.stages.masks
+    deps: [out/plan/code/masks, out/pretrain]
+    params: [tau_frac]
+    outs: [out/masks.safetensors]
+
+  # From here to `evaluate` nothing depends on out/target/index.parquet, which alone holds the
+  # target's paths and labels.
+  embed:
+    cmd: python -m induda.stages.embed
+    deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]
+    params: [seed]
+    outs: [out/embed, out/round-0/flow, out/round-0/align]
+
+  pseudo-label:
+    foreach: ${previous}
+    do:
+      cmd: python -m induda.stages.pseudo_label ${key}
+      deps:
+        - out/plan/code/pseudo_label
+        - out/plan/rounds/${key}
+        - out/pretrain
+        - out/embed
+        - out/round-${item}/align
+      params: [seed, label]
+      outs: ['out/round-${key}/labels']
+
+  flow:
+    foreach: ${previous}
+    do:
+      cmd: python -m induda.stages.flow ${key}
+      deps:
+        - out/plan/code/flow
+        - out/masks.safetensors
+        - out/round-${item}/flow
+        - out/round-${item}/align
+        - out/round-${key}/labels
+      params: [seed, batch, flow, schedule]
+      outs: ['out/round-${key}/flow']
+
+  align:
+    foreach: ${previous}
+    do:
+      cmd: python -m induda.stages.align ${key}
+      deps:
+        - out/plan/code/align
+        - out/source/images.safetensors
+        - out/target/images.safetensors
+        - out/pretrain
+        - out/embed
+        - out/masks.safetensors
+        - out/round-${item}/align
+        - out/round-${key}/labels
+        - out/round-${key}/flow
+      params: [seed, batch, align, schedule]
+      outs: ['out/round-${key}/align']
+
+  evaluate:
+    cmd: python -m induda.stages.evaluate
+    deps:
+      - out/plan/code/evaluate
+      - out/source/index.parquet
+      - out/target/images.safetensors
+      - out/target/index.parquet
+      - out/pretrain
+      - out/embed
+      - out/masks.safetensors
+      - out/round-${rounds}/flow
+      - out/round-${rounds}/align
+    params: [seed, rounds, label, evaluate]
+    outs: [out/model, out/predictions.parquet, out/evaluate, out/plots]
+    metrics: [out/metrics.json]
+
+plots:
+  - Label-free scores by round:
+      x: round
+      y: {out/plots/rounds.json: [agreement, churn, confidence, source_accuracy]}
+      y_label: share
+  - Losses by step:
+      x: step
+      y: {out/plots/losses.json: [source, target, align]}
+      y_label: loss
+  - Share of each class:
+      template: bar_horizontal
+      x: target_share
+      y: {out/plots/classes.json: class}

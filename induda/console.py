@@ -1,0 +1,86 @@
+"""Terminal output: rich on a terminal, plain lines when piped. Text is never read as markup."""
+
+import errno
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+from induda.errors import IndudaError
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _console(stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(text: str, style: str | None = None, stderr: bool = False) -> None:
+    """Print a line. Control characters, which a file's name may hold, are spelled out."""
+    printable = _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+    _console(stderr).print(printable, style=style)
+
+
+def warn(text: str) -> None:
+    say(f"warning: {text}", "yellow", stderr=True)
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Show a bar with the time left, on standard error. Yields `advance(amount)`."""
+    console = _console(stderr=True)
+    if not console.is_terminal:
+        yield lambda amount: None
+        return
+    from rich import progress as bars
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def explain(fault: Exception) -> IndudaError | None:
+    """The message for a fault that users can mend, or None for a bug."""
+    if isinstance(fault, IndudaError):
+        return fault
+    # safetensors and torch report these two in their own exception types
+    text = str(fault).lower()
+    if getattr(fault, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "no space left" in text:
+        return IndudaError(
+            "the disk is full. Free some space (`dvc gc -w` drops earlier runs), or lower "
+            "`image_size`, and run the same command again."
+        )
+    if isinstance(fault, MemoryError) or re.search("out of memory|t allocate memory", text):
+        return IndudaError(
+            "memory ran out. Lower `batch.classes` or `image_size`, or add the `light` preset, "
+            "and run the same command again."
+        )
+    if isinstance(fault, PermissionError):
+        return IndudaError(f"no permission to use {fault.filename}.")
+    return None
+
+
+@contextmanager
+def faults_as_messages() -> Iterator[None]:
+    """End the program with one message, and the fault's exit code, where `explain` has one."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as fault:
+        error = explain(fault)
+        if error is None:
+            raise
+        say(f"error: {error}", "red", stderr=True)
+        sys.exit(error.exit_code)

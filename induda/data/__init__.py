@@ -1,0 +1,1 @@
+"""Reading images: from folders, archives, lists and tables to stored pixels."""

@@ -1,0 +1,13 @@
+"""Faults that users see as one message, with no traceback."""
+
+
+class IndudaError(Exception):
+    """A run failed for a reason that the message explains."""
+
+    exit_code = 1
+
+
+class InputError(IndudaError):
+    """Bad data or parameters. Trying again cannot help, so the Prefect flow does not."""
+
+    exit_code = 2

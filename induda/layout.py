@@ -1,0 +1,48 @@
+"""Where a run keeps its files, relative to the project folder. `dvc.yaml` names the same paths."""
+
+from pathlib import Path
+
+PARAMS = Path("params.yaml")
+OUT = Path("out")
+
+DOWNLOAD = OUT / "download.json"
+PLAN = OUT / "plan"
+PLAN_CODE = PLAN / "code"
+PLAN_ROUNDS = PLAN / "rounds"
+PLAN_SIZE = PLAN / "size.json"
+PLAN_WEIGHTS = PLAN / "weights.json"
+
+PRETRAIN = OUT / "pretrain"
+MASKS = OUT / "masks.safetensors"
+EMBED = OUT / "embed"
+
+MODEL = OUT / "model"
+PREDICTIONS = OUT / "predictions.parquet"
+METRICS = OUT / "metrics.json"
+EVALUATE = OUT / "evaluate"
+PLOTS = OUT / "plots"
+REPORT = OUT / "report.html"
+
+
+def manifest(role: str) -> Path:
+    return PLAN / f"{role}.parquet"
+
+
+def images(role: str) -> Path:
+    return OUT / role / "images.safetensors"
+
+
+def index(role: str) -> Path:
+    return OUT / role / "index.parquet"
+
+
+def labels(round_: int) -> Path:
+    return OUT / f"round-{round_}" / "labels"
+
+
+def flow(round_: int) -> Path:
+    return OUT / f"round-{round_}" / "flow"
+
+
+def align(round_: int) -> Path:
+    return OUT / f"round-{round_}" / "align"

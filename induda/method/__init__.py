@@ -1,0 +1,1 @@
+"""The method itself, as functions of tensors that know nothing of files, DVC or Prefect."""

@@ -1,0 +1,1 @@
+"""Backbones, and the classifier that is built on them."""

@@ -1,0 +1,2 @@
+# The shipped params.yaml: a small network, trained from scratch.
+backbone: digits-cnn

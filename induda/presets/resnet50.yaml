@@ -1,0 +1,2 @@
+# The default recipe on the paper's backbone.
+backbone: resnet50.tv_in1k

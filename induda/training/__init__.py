@@ -1,0 +1,1 @@
+"""Training loops, and the device code that makes them fast."""

@@ -1,0 +1,1 @@
+"""Prefect flows that run the DVC stages for a grid of transfer tasks."""
