@@ -7,13 +7,14 @@ backbone: digits-cnn        # digits-cnn (trained from scratch) or any timm mode
 weights: null               # a local weights file, in place of timm's download
 image_size: auto            # side of the network's input, in pixels
 seed: 0                     # all randomness derives from it
-rounds: 4                   # cycles of pseudo-label > flow > align; 0 stops before the first
+rounds: 4                   # cycles of pseudo-label > flow > align; 0 gives the source-only model
 tau_frac: 0.5               # share of channels that a class's mask calls domain-invariant
 
 model:
   light: false              # for CPUs: shared batch norm, no augmentation, trunk computed once
   train_blocks: auto        # how many of the backbone's last blocks are trained
   flip: auto                # false where a mirror image changes the class
+  second_backbone: null     # a timm model whose frozen features also guide the labeller
 
 pretrain:
   steps: 400                # on the source, for digits-cnn alone
@@ -37,7 +38,7 @@ flow:
   distance: cdd             # in L_swap: cdd | l2
 
 align:
-  loss: induda              # induda (L_align) | can (CDD between the domains) | none
+  loss: induda              # induda (L_align) | can (CDD between the domains)
   gamma: 0.5                # weight of that loss
   distance: cdd             # in that loss: cdd | l2
   noise: true               # false: no noise in the domain-specific channels

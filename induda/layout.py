@@ -15,6 +15,14 @@ PLAN_WEIGHTS = PLAN / "weights.json"
 PRETRAIN = OUT / "pretrain"
 MASKS = OUT / "masks.safetensors"
 EMBED = OUT / "embed"
+BASELINE = PRETRAIN / "source-only"
+
+# Inside the folders of `pretrain`, `embed` and the rounds
+CHECKPOINT = "checkpoint.safetensors"
+TRUNK = "trunk.safetensors"
+VIEWS = "views.safetensors"
+SOURCE_ONLY = "source-only.safetensors"
+SUMMARY = "summary.json"
 
 MODEL = OUT / "model"
 PREDICTIONS = OUT / "predictions.parquet"

@@ -33,6 +33,7 @@ class ModelParams(Section, frozen=True):
     light: bool
     train_blocks: Count | Auto
     flip: bool | Auto
+    second_backbone: Text | None
 
 
 class PretrainParams(Section, frozen=True):
@@ -61,7 +62,7 @@ class FlowParams(Section, frozen=True):
 
 
 class AlignParams(Section, frozen=True):
-    loss: Literal["induda", "can", "none"]
+    loss: Literal["induda", "can"]
     gamma: Weight
     distance: Distance
     noise: bool

@@ -1,7 +1,6 @@
 """What every artifact shares: atomic writing and the format stamp."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,16 +10,20 @@ from induda.errors import InputError
 
 FORMAT = 1
 STAMP_KEY = "induda"
+PROJECT_MARK = ".induda"  # a file in each folder that `induda init` made
 
 
 @contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
-    """Yield a neighbour of `path` to write to, which takes its place only once it is whole."""
+def written_aside(path: Path, writer: int = 0) -> Iterator[Path]:
+    """Yield a neighbour of `path` to write to, which takes its place only once it is whole.
+
+    Processes that may write one path at the same time each give their own `writer` number.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{writer}.partial")
     try:
         yield partial
-        os.replace(partial, path)  # noqa: PTH105
+        partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -45,9 +48,13 @@ def stamp(info: dict[str, Any] | None = None) -> dict[str, str]:
 
 
 def read_stamp(path: Path, text: str | bytes | None) -> dict[str, Any]:
-    """What `stamp` stored. Refuses a foreign file, and one from a newer format."""
+    """What `stamp` stored."""
     with refusing_damage(path, ValueError):
-        info = json.loads(text or "null")
+        return require_format(path, json.loads(text or "null"))
+
+
+def require_format(path: Path, info: Any) -> dict[str, Any]:
+    """Refuse a foreign file, and one from a newer format."""
     if not isinstance(info, dict) or not isinstance(info.get("format"), int):
         raise InputError(f"{path} was not written by IndUDA.")
     if info["format"] > FORMAT:

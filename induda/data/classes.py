@@ -1,0 +1,174 @@
+"""Class names: finding the source's, and matching the target's folders and labels to them."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from induda.data.entries import Entry
+from induda.errors import InputError
+
+# Folders that divide one class or one domain, and are not classes themselves
+_BATCH_NAME = re.compile(
+    r"(day|week|cam|camera|session|batch|part|run|site|shoot|take|set|sub|folder)\W?\w?\d*"
+    r"|(19|20)\d\d[\d\W]*"
+)
+
+
+def fold(name: str) -> str:
+    """`Back_Pack`, `back pack` and `backpack` fold alike; `1-2` and `12`, or `-1` and `1`, do not."""
+    folded = unicodedata.normalize("NFKC", name).casefold().strip()
+    folded = re.sub(r"(?<=\d)[\s_-]+(?=\d)", ".", folded)
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", folded)
+
+
+def name_numbered_classes(entries: list[Entry]) -> list[Entry]:
+    """Where labels are numbers that each stand for one folder, the folders name the classes."""
+    labelled = [entry for entry in entries if entry.label is not None]
+    if not labelled or not all(re.fullmatch(r"-?\d+", entry.label or "") for entry in labelled):
+        return entries
+    numbers = {entry.label for entry in labelled}
+    names = {number: number for number in numbers}
+    for depth in reversed(range(min(len(entry.folders) for entry in labelled))):
+        pairs = {(entry.label, entry.folders[depth]) for entry in labelled}
+        if len(pairs) == len(numbers) == len({folder for _, folder in pairs}):
+            names = dict(pairs)
+            break
+    return [entry._replace(label=names.get(entry.label), number=entry.label) for entry in entries]
+
+
+def label_source(entries: list[Entry], spec: str) -> list[Entry]:
+    """Give each entry its class. One that has none gets a `problem`."""
+    if any(entry.label for entry in entries):
+        _refuse_near_spellings({entry.label for entry in entries if entry.label}, spec)
+        labels = [entry.label for entry in entries]
+    else:
+        labels = [folders[0] if folders else None for folders in _below_wrappers(entries)]
+    return [
+        entry._replace(label=unicodedata.normalize("NFC", label))
+        if label
+        else entry._replace(problem="it has no class")
+        for entry, label in zip(entries, labels, strict=True)
+    ]
+
+
+def source_classes(entries: Iterable[Entry], spec: str) -> list[str]:
+    """The classes, in an order that no spelling changes."""
+    found = {entry.label for entry in entries if entry.label}
+    if len(found) < 2:
+        has = f"only one class, {found.pop()!r}" if found else "no labels"
+        raise InputError(
+            f"the source {spec} has {has}. Put each class in a folder of its own, or give a list "
+            "with lines `path label`, or a CSV with columns named `path` and `label`."
+        )
+    return sorted(found, key=lambda name: (fold(name), name))
+
+
+def match_target(
+    target: Sequence[Entry], source: Sequence[Entry], classes: Sequence[str]
+) -> list[str | None]:
+    """Each target image's class, for scoring, or None: by its label, else by its folders."""
+    folded = Counter(map(fold, classes))
+    by_fold = {fold(name): name for name in classes if folded[fold(name)] == 1}
+    by_number = {entry.number: entry.label for entry in source if entry.number}
+    has_labels = any(entry.label for entry in target)
+    names = {name for entry in target for name in (entry.label, entry.number, *entry.folders)}
+    exact = set(classes)
+    known = {name: name if name in exact else by_fold.get(fold(name)) for name in names if name}
+
+    def match(entry: Entry) -> str | None:
+        if not has_labels:
+            return next(filter(None, map(known.get, entry.folders)), None)
+        by_name = known.get(entry.label or "")
+        if by_name or not entry.number:
+            return by_name
+        return by_number.get(entry.number) or known[entry.number]
+
+    return [match(entry) for entry in target]
+
+
+def unmatched_names(target: Sequence[Entry], matches: Sequence[str | None]) -> Counter[str]:
+    """The labels, or folders beside class folders, that name no source class."""
+    if any(entry.label for entry in target):
+        names = [entry.label for entry in target]
+    elif any(matches):
+        names = [folders[0] if folders else None for folders in _below_wrappers(target)]
+    else:
+        return Counter()
+    return Counter(name for name, match in zip(names, matches, strict=True) if name and not match)
+
+
+def refuse_contradicting_numbers(source: Sequence[Entry], target: Sequence[Entry]) -> None:
+    in_source = {fold(entry.label): entry.number for entry in source if entry.label}
+    for label, number in sorted({(e.label, e.number) for e in target if e.label and e.number}):
+        if (other := in_source.get(fold(label))) not in (None, number):
+            raise InputError(
+                f"the two lists contradict each other: {label!r} is class {other} in the source "
+                f"and {number} in the target. Number them alike, or give the folders instead."
+            )
+
+
+def refuse_data_set_root(
+    entries: Sequence[Entry], spec: str, known_classes: Iterable[str] = ()
+) -> None:
+    """Refuse `root/<domain>/<class>`, whose domains would be taken for classes.
+
+    `<class>/<day>` has the same shape. It passes where the names or counts of the folders, or the
+    other domain's `known_classes`, show which level holds the classes.
+    """
+    if any(entry.label for entry in entries):
+        return
+    inside: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for folders in _below_wrappers(entries):
+        if folders:
+            inside[folders[0]].add(folders[1:])
+    holds = [{fold(f[0]) for f in _without_wrappers(list(tree)) if f} for tree in inside.values()]
+    counts = Counter(name for names in holds for name in names)
+    shared = {name for name, count in counts.items() if count > max(1, len(holds) / 2)}
+    outer = set(map(fold, inside))
+    known = set(map(fold, known_classes))
+    if len(shared) < 2 or outer & known:
+        return
+    if shared & known:
+        is_root = not all(map(_BATCH_NAME.fullmatch, outer))
+    else:
+        is_root = len(outer) <= 2 * len(shared) and not all(map(_BATCH_NAME.fullmatch, shared))
+    if is_root:
+        first = min(inside)
+        raise InputError(
+            f"{spec} looks like a data set's root: its folders ({', '.join(sorted(inside)[:4])}) "
+            f"hold the same class folders. Give one of them, such as {first!r}. If they really "
+            "are the classes, give a CSV with columns `path` and `label`."
+        )
+
+
+def class_level_names(entries: Sequence[Entry]) -> set[str]:
+    """A domain's labels, or else the names of its folders where they hold images directly."""
+    labels = {entry.label for entry in entries if entry.label}
+    return labels or {folders[0] for folders in _below_wrappers(entries) if len(folders) == 1}
+
+
+def _below_wrappers(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
+    return _without_wrappers([tuple(entry.folders) for entry in entries])
+
+
+def _without_wrappers(paths: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Drop leading folders that all paths share, such as Office-31's `images/`."""
+    distinct = set(paths)
+    depth = 0
+    while len({p[depth] for p in distinct if len(p) > depth}) == 1 and any(
+        len(p) > depth + 1 for p in distinct
+    ):
+        depth += 1
+    return [path[depth:] for path in paths]
+
+
+def _refuse_near_spellings(labels: set[str], spec: str) -> None:
+    seen: dict[str, str] = {}
+    for label in sorted(labels):
+        first = seen.setdefault(fold(label), label)
+        if first != label and len(label) > 1:  # the letters `A` and `a` are two classes
+            raise InputError(
+                f"{spec} has the labels {first!r} and {label!r}. If they are one class, spell "
+                "them alike; if two, make them differ in more than case and separators."
+            )

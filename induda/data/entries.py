@@ -1,0 +1,38 @@
+"""One image of a domain, as every form of input lists it."""
+
+from typing import NamedTuple
+
+READABLE_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in "jpg jpeg jpe jfif png webp bmp tif tiff gif avif ppm pgm jp2".split()  # noqa: SIM905
+)
+# Listed too, so that they are reported as unreadable and not passed over in silence
+_OTHER_IMAGE_SUFFIXES = (".heic", ".heif", ".jxl", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+IMAGE_SUFFIXES = READABLE_SUFFIXES + _OTHER_IMAGE_SUFFIXES
+
+
+class Entry(NamedTuple):
+    path: str  # as users know it: relative to the domain's root, with forward slashes
+    file: str = ""  # where its bytes are on this machine
+    label: str | None = None  # a class name that a list or table gave it
+    number: str | None = None  # the class number that the name stands for there
+    hash: str = ""
+    problem: str | None = None  # why it is skipped
+
+    @property
+    def folders(self) -> list[str]:
+        return self.path.split("/")[:-1]
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files and folders, and those that operating systems leave behind."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def as_text(name: str) -> str:
+    """A file name that Parquet can hold: bytes that are not UTF-8 are spelled out."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

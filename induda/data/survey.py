@@ -1,0 +1,122 @@
+"""Checking the two domains before any training: what is refused, and what is only named."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from induda.console import progress
+from induda.data import classes as names
+from induda.data.entries import Entry
+from induda.data.manifest import content_hash, usable, with_hashes
+from induda.data.reader import list_images, require_reachable
+from induda.errors import IndudaError, InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+MAX_SKIPPED_SHARE = 0.05
+
+
+def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list[Entry]]:
+    """Both domains' entries, hashed and checked as far as that needs no decoding."""
+    for spec in filter(None, (source_spec, target_spec)):
+        require_reachable(spec)
+    source = list_images(source_spec)
+    target = list_images(target_spec) if target_spec else []
+    names.refuse_data_set_root(source, source_spec, names.class_level_names(target))
+    source = names.label_source(source, source_spec)
+    classes = names.source_classes(source, source_spec)
+    source = with_hashes(source, source_spec)
+    require_most_usable(source, source_spec)
+    if target_spec:
+        names.refuse_data_set_root(target, target_spec, classes)
+        names.refuse_contradicting_numbers(source, target)
+        target = with_hashes(target, target_spec)
+        require_most_usable(target, target_spec)
+    return source, target
+
+
+def decode_all(
+    entries: list[Entry], spec: str, size: int, keep: Callable[["np.ndarray"], object]
+) -> list[Entry]:
+    """Hand each usable image's pixels to `keep`, and return the entries with the problems found."""
+    from induda.data.decode import Unreadable, decode, in_threads, read_bytes
+
+    def read(entry: Entry) -> tuple[Entry, "np.ndarray | None"]:
+        if entry.problem:
+            return entry, None
+        try:
+            content = read_bytes(entry.file)
+        except Unreadable:
+            content = b""
+        if content_hash(content) != entry.hash:
+            raise IndudaError(f"{entry.path} changed during the run. Run the same command again.")
+        try:
+            return entry, decode(content, entry.path, size)
+        except Unreadable as fault:
+            return entry._replace(problem=str(fault)), None
+
+    decoded = []
+    with progress(f"Decoding {spec}", len(entries)) as advance:
+        for entry, pixels in in_threads(read, entries):
+            if pixels is not None:
+                keep(pixels)
+            decoded.append(entry)
+            advance(1)
+    require_most_usable(decoded, spec)
+    return decoded
+
+
+def require_most_usable(entries: list[Entry], spec: str) -> None:
+    skipped = [entry for entry in entries if entry.problem]
+    if len(skipped) > MAX_SKIPPED_SHARE * len(entries):
+        raise InputError(
+            f"{len(skipped)} of the {len(entries)} images in {spec} cannot be used, which is over "
+            f"{MAX_SKIPPED_SHARE:.0%}: {_few(map(_with_problem, skipped))}. Mend or remove them."
+        )
+
+
+def skipped_notes(entries: list[Entry], role: str) -> list[str]:
+    skipped = [_with_problem(entry) for entry in entries if entry.problem]
+    if not skipped:
+        return []
+    return [f"{len(skipped)} of the {role}'s images skipped: {_few(skipped, 20)}."]
+
+
+def content_notes(source: list[Entry], target: list[Entry], classes: list[str]) -> list[str]:
+    """What users should know of the usable images, though the run goes on."""
+    source, target = usable(source), usable(target)
+    notes = []
+    copies: dict[str, list[Entry]] = defaultdict(list)
+    for entry in source:
+        copies[entry.hash].append(entry)
+    if twice := [same for same in copies.values() if len({entry.label for entry in same}) > 1]:
+        pairs = (" = ".join(entry.path for entry in same) for same in twice)
+        notes.append(f"Identical files in two source classes ({len(twice)}): {_few(pairs)}.")
+    if shared := [entry for entry in target if entry.hash in copies]:
+        pairs = (f"{copies[entry.hash][0].path} = {entry.path}" for entry in shared)
+        notes.append(f"Identical files in both domains ({len(shared)}): {_few(pairs)}.")
+    if tiny := [name for name, n in Counter(e.label for e in source).items() if name and n < 3]:
+        notes.append(f"Source classes with only one or two images: {_few(tiny)}.")
+    matches = names.match_target(target, source, classes)
+    if unmatched := names.unmatched_names(target, matches):
+        nearest = (
+            f"{name} (nearest: {difflib.get_close_matches(name, classes, 1, 0)[0]})"
+            for name in sorted(unmatched)[:20]
+        )
+        notes.append(
+            f"{unmatched.total()} target images count as unlabelled, because these names match "
+            f"no source class: {', '.join(nearest)}."
+        )
+    return notes
+
+
+def _with_problem(entry: Entry) -> str:
+    return f"{entry.path} ({entry.problem})"
+
+
+def _few(items: Iterable[str], most: int = 5) -> str:
+    listed = sorted(items)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more

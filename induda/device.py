@@ -1,0 +1,50 @@
+"""Where and in what precision the arithmetic runs. Nothing here is a parameter of a run."""
+
+import ctypes
+import hashlib
+import platform
+from functools import cache
+
+import torch
+
+
+@cache
+def pick_device() -> torch.device:
+    """The first visible GPU, or the CPU. `CUDA_VISIBLE_DEVICES` chooses."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    # No cache of cast weights: a CUDA graph would replay stale ones
+    kind = "cuda" if device.type == "cuda" else "cpu"
+    return torch.autocast(kind, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
+
+
+def inference_batch(device: torch.device, side: int) -> int:
+    """Images at a time: on a CPU, few enough that the activations stay in its cache."""
+    at_224 = 128 if device.type == "cuda" else 16
+    return min(512, max(1, at_224 * 224**2 // side**2))
+
+
+def start_stage(seed: int, stage: str, round_: int = 0) -> torch.device:
+    """Seed by stage and round, so that a resumed run equals an uninterrupted one."""
+    digest = hashlib.sha256(f"{seed} {stage} {round_}".encode()).digest()
+    torch.manual_seed(int.from_bytes(digest[:7]))
+    keep_freed_memory()
+    return pick_device()
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and page faults then cost up to a third."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)

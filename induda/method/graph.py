@@ -1,0 +1,45 @@
+"""The target's nearest-neighbour graph, along which labels are smoothed."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+NEIGHBOURS = 8
+ONE_SIDED_WEIGHT = 0.1  # of an edge that only one of its two images chose
+_BLOCK_ENTRIES = 2**24
+
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+
+
+def nearest_neighbours(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Cosines and indices (N, count) of each unit point's nearest others, found in blocks."""
+    size = max(1, _BLOCK_ENTRIES // len(points))
+    found = []
+    for start in range(0, len(points), size):
+        cosines = points[start : start + size] @ points.T
+        cosines.diagonal(start).fill_(-1)
+        found.append(cosines.topk(min(count, len(points))))
+    return torch.cat([block.values for block in found]), torch.cat([b.indices for b in found])
+
+
+def neighbour_graph(points: Tensor) -> Tensor:
+    """Sparse, symmetric W (N, N): weights max(cos, 0)^3, scaled by degree^-1/2 on both sides."""
+    cosines, others = nearest_neighbours(points, NEIGHBOURS)
+    own = torch.arange(len(points), device=points.device)[:, None].expand_as(others)
+    mutual = (others[others] == own[..., None]).any(-1)  # such an edge is listed from both ends
+    weights = (cosines.clamp(min=0) ** 3 * torch.where(mutual, 0.5, ONE_SIDED_WEIGHT)).flatten()
+    rows, columns = torch.cat([own, others]).flatten(), torch.cat([others, own]).flatten()
+    weights = weights.repeat(2)
+    scale = points.new_zeros(len(points)).index_add_(0, rows, weights).clamp(min=1e-9).rsqrt()
+    edges = torch.stack([rows, columns])
+    graph = torch.sparse_coo_tensor(edges, scale[rows] * weights * scale[columns], (len(points),) * 2)
+    return graph.coalesce().to_sparse_csr()
+
+
+def smooth(graph: Tensor, probabilities: Tensor, reach: float) -> Tensor:
+    """Eight steps of y = reach W y + (1 - reach) q, with each row then summing to one."""
+    smoothed = probabilities
+    for _ in range(8):
+        smoothed = reach * (graph @ smoothed) + (1 - reach) * probabilities
+    return smoothed / smoothed.sum(1, keepdim=True)

@@ -1,0 +1,74 @@
+"""Fitting the linear head on stored features."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+LABEL_SMOOTHING = 0.1
+# The spread of ResNet-50's features on photographs, for which the rates were set
+FEATURE_SPREAD = 16.0
+MOST_FITTED = 30_000
+
+
+def feature_scale(features: Tensor) -> Tensor:
+    """The factor that gives `features` (N, D) the standard root-mean-square distance from their mean."""
+    spread = features[:MOST_FITTED].float().var(0, correction=0).sum().sqrt()
+    return torch.where(spread > 1e-4, FEATURE_SPREAD / spread, 1.0)
+
+
+@torch.no_grad()
+def predict_stored(head: torch.nn.Linear, features: Tensor) -> torch.return_types.max:
+    """The top probability and its class, for float16 `features` (N, D), a block at a time."""
+    return torch.cat([head(block.float()) for block in features.split(8192)]).softmax(1).max(1)
+
+
+def sample_per_class(labels: Tensor, most: int) -> Tensor:
+    """Indices of about `most` images at the most, shared equally among the classes that have them.
+
+    The first of each class serve, because images are stored in the random order of their hashes.
+    """
+    if len(labels) <= most:
+        return torch.arange(len(labels), device=labels.device)
+    order = labels.argsort(stable=True)
+    sizes = labels.bincount()
+    ranks = torch.arange(len(labels), device=labels.device) - (sizes.cumsum(0) - sizes)[labels[order]]
+    return order[ranks < max(1, most // int((sizes > 0).sum()))].sort().values
+
+
+def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """Weight (C, D) and bias (C): 150 full-batch steps of SGD from zero, on centred features."""
+    chosen = sample_per_class(labels, MOST_FITTED)
+    x = features[chosen].float()
+    centre = x.mean(0)
+    x = F.pad(x - centre, (0, 1), value=1.0)
+    wanted = F.one_hot(labels[chosen], classes) * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / classes
+    weight = x.new_zeros(classes, x.shape[1])
+    velocity = torch.zeros_like(weight)
+    for _ in range(150):
+        gradient = ((x @ weight.T).softmax(1) - wanted).T @ x / len(x)
+        velocity = 0.9 * velocity + gradient + 5e-4 * weight
+        weight = weight - 0.02 * velocity
+    return weight[:, :-1], weight[:, -1] - weight[:, :-1] @ centre
+
+
+def fit_ridge(
+    features: Tensor, labels: Tensor, importance: Tensor, classes: int, penalty: float = 0.3
+) -> tuple[Tensor, Tensor]:
+    """Weight (C, D) and bias (C) by weighted ridge regression, scaled to give calibrated logits."""
+    share = (importance / importance.sum())[:, None]
+    x = features.float()
+    wanted = F.one_hot(labels, classes).float()
+    centre, prior = (share * x).sum(0), (share * wanted).sum(0)
+    x = x - centre
+    covariance = ((share * x).T @ x).double()
+    covariance.diagonal().add_(penalty * covariance.diagonal().mean() + 1e-8)
+    weight = torch.linalg.solve(covariance, ((share * x).T @ wanted).double()).T.float()
+
+    scores = x @ weight.T + prior
+    sharpness = torch.logspace(0, 2, 41, device=x.device)
+    costs = [
+        F.cross_entropy(s * scores, labels, label_smoothing=0.02, reduction="none") @ share
+        for s in sharpness
+    ]
+    best = sharpness[torch.cat(costs).argmin()]
+    return best * weight, best * (prior - weight @ centre)

@@ -1,0 +1,105 @@
+"""A backbone as a chain of blocks, so that its start can be frozen, and computed once."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+Step = Callable[[Tensor], Tensor]
+
+
+class Chain(NamedTuple):
+    stem: list[Step]
+    blocks: list[Step]
+    finish: list[Step]
+
+
+def blocks_of(backbone: Any) -> list[nn.Module]:
+    """The units that `model.train_blocks` counts: a ResNet's stages, a transformer's blocks."""
+    if _family(backbone) == "ResNet":
+        return [backbone.layer1, backbone.layer2, backbone.layer3, backbone.layer4]
+    containers = (getattr(backbone, name, None) for name in ("stages", "layers", "blocks", "features"))
+    container = next((found for found in containers if isinstance(found, nn.Module)), backbone)
+    return [child for child in container.children() if list(child.parameters())]
+
+
+def train_only_last(backbone: nn.Module, count: int) -> None:
+    """Freeze all that comes before the last `count` blocks. With more than there are, nothing."""
+    blocks = blocks_of(backbone)
+    first = next(blocks[-count].parameters()) if count <= len(blocks) else None
+    reached = first is None
+    for parameter in backbone.parameters():
+        reached = reached or parameter is first
+        parameter.requires_grad_(reached)
+
+
+def chain_of(backbone: Any) -> Chain | None:
+    """The forward pass in pieces, for the families whose pass is known to be a plain chain."""
+    family = _family(backbone)
+    blocks: list[Step] = list(blocks_of(backbone))
+    if family == "ResNet":
+        stem = [backbone.conv1, backbone.bn1, backbone.act1, backbone.maxpool]
+        return Chain(stem, blocks, [backbone.forward_head])
+    if family == "ConvNeXt":
+        return Chain([backbone.stem], blocks, [backbone.norm_pre, backbone.forward_head])
+    if family == "VisionTransformer":
+        if _reads_only_the_class_token(backbone):
+            blocks[-1] = partial(_class_token_block, backbone.blocks[-1])
+        stem = [backbone.patch_embed, backbone._pos_embed, backbone.norm_pre]
+        return Chain(stem, blocks, [backbone.norm, backbone.forward_head])
+    if family == "DigitsCNN":
+        return Chain([], blocks, [lambda maps: maps.mean((2, 3))])
+    return None
+
+
+def batch_norms(module: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
+    return [m for m in module.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+
+
+def fold_batch_norm(backbone: nn.Module) -> None:
+    """Merge a ResNet's batch norms, in evaluation mode, into the convolutions before them."""
+    if _family(backbone) != "ResNet":
+        return
+    for parent in list(backbone.modules()):
+        children = list(parent.named_children())
+        for (name, layer), (next_name, next_layer) in zip(children, children[1:], strict=False):
+            if type(layer) is nn.Conv2d and type(next_layer) is nn.BatchNorm2d:
+                setattr(parent, name, fuse_conv_bn_eval(layer, next_layer))
+                setattr(parent, next_name, nn.Identity())
+
+
+def _family(module: nn.Module) -> str:
+    return type(module).__name__  # by name, so that the demo need not import timm
+
+
+def _reads_only_the_class_token(vit: Any) -> bool:
+    last = vit.blocks[-1]
+    return (
+        vit.global_pool == "token"
+        and vit.attn_pool is None
+        and _family(last) == "Block"
+        and _family(last.attn) == "Attention"
+        and last.attn.gate is None
+    )
+
+
+def _class_token_block(block: Any, tokens: Tensor) -> Tensor:
+    """A transformer block's output for the first token alone, at a sixth of the arithmetic."""
+    attention = block.attn
+    normed = block.norm1(tokens)
+    width = attention.attn_dim
+    weight, bias = attention.qkv.weight, attention.qkv.bias
+    biases = (None, None) if bias is None else (bias[:width], bias[width:])
+    query = F.linear(normed[:, :1], weight[:width], biases[0])
+    key, value = F.linear(normed, weight[width:], biases[1]).chunk(2, -1)
+    query, key, value = (
+        part.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2) for part in (query, key, value)
+    )
+    scores = attention.q_norm(query) @ attention.k_norm(key).mT * attention.scale
+    mixed = (torch.softmax(scores.float(), -1) @ value).transpose(1, 2).flatten(2)
+    token = tokens[:, :1] + block.ls1(attention.proj(attention.norm(mixed)))
+    return token + block.ls2(block.mlp(block.norm2(token)))

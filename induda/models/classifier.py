@@ -1,0 +1,159 @@
+"""The classifier, with its preprocessing, and the model folder that holds it."""
+
+import copy
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from induda.device import has_bfloat16, mixed_precision
+from induda.errors import InputError
+from induda.models.anatomy import Step, chain_of, fold_batch_norm
+from induda.models.backbones import Colour, build_backbone
+from induda.storage.files import FORMAT, read_json, refusing_damage, require_format, write_json
+from induda.storage.tensors import read_tensors, write_tensors
+
+SPEC_FILE = "model.json"
+WEIGHTS_FILE = "model.safetensors"
+
+Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
+
+
+class Preprocessing(msgspec.Struct, frozen=True):
+    """Squash to `resize` squared, keep the central `crop`, scale to 0..1, then normalise."""
+
+    resize: Side
+    crop: Side
+    mean: Colour
+    std: Colour
+
+
+class Spec(msgspec.Struct, frozen=True):
+    backbone: str
+    channels: int
+    classes: list[str]
+    preprocessing: Preprocessing
+
+
+class Classifier(nn.Module):
+    """Pixels in 0..1, of shape (N, 3, crop, crop), to logits."""
+
+    mean: Tensor
+    std: Tensor
+    scale: Tensor
+
+    def __init__(self, spec: Spec, backbone: nn.Module) -> None:
+        super().__init__()
+        self.spec = spec
+        self.backbone = backbone
+        self.head = nn.Linear(spec.channels, len(spec.classes))
+        # Brings any backbone's features to one size, so that one set of rates serves them all
+        self.register_buffer("scale", torch.ones(()))
+        for name in ("mean", "std"):
+            colour = torch.tensor(getattr(spec.preprocessing, name))[:, None, None]
+            self.register_buffer(name, colour, persistent=False)
+        self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self.scale.device
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """In float32 throughout: the reference that export and close calls use."""
+        return self.head(self.backbone(self._normalised(pixels)) * self.scale)
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return self.after_trunk(self.trunk(pixels, 0), 0)
+
+    def trunk(self, pixels: Tensor, blocks: int) -> Tensor:
+        """The activations after the first `blocks` blocks. For 0, the normalised pixels."""
+        chain = chain_of(self.backbone)
+        steps = chain.stem + chain.blocks[:blocks] if chain and blocks else []
+        return self._through(steps, self._normalised(pixels))
+
+    def after_trunk(self, activations: Tensor, blocks: int) -> Tensor:
+        """The features, in float32, from what `trunk` gave."""
+        steps: list[Step] = [self.backbone]
+        if chain := chain_of(self.backbone):
+            steps = ([] if blocks else chain.stem) + chain.blocks[blocks:] + chain.finish
+        return self._through(steps, activations).float() * self.scale
+
+    def with_frozen_view(self, activations: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
+        """The features, and for the labeller a view that keeps local detail which they lose.
+
+        That is the strongest response in each channel, or a transformer's mean patch.
+        """
+        if not (chain := chain_of(self.backbone)):
+            return (features := self.after_trunk(activations, blocks)), features
+        before = self._through(([] if blocks else chain.stem) + chain.blocks[blocks:-1], activations)
+        after = self._through(chain.blocks[-1:], before)
+        features = self._through(chain.finish, after).float() * self.scale
+        if after.dim() == 4:
+            return features, F.normalize(after.amax((2, 3)).float())
+        patches = self._through(chain.finish[:1], before).float().mean(1)
+        return features, torch.cat([F.normalize(features), F.normalize(patches)], 1)
+
+    def centre(self, images: Tensor) -> Tensor:
+        """The one view that metrics and prediction use, of stored uint8 images (N, H, W, 3)."""
+        crop = self.spec.preprocessing.crop
+        margin = (images.shape[1] - crop) // 2
+        return to_pixels(images[:, margin : margin + crop, margin : margin + crop])
+
+    def place(self, device: torch.device) -> "Classifier":
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def for_inference(self) -> "Classifier":
+        """A faster copy that cannot be trained or saved: batch norm folded, weights cast once."""
+        fast = copy.deepcopy(self).eval().requires_grad_(False)
+        fold_batch_norm(fast.backbone)
+        if has_bfloat16(self.device) and chain_of(fast.backbone):
+            for layer in fast.backbone.modules():
+                if isinstance(layer, nn.Conv2d | nn.Linear):
+                    layer.bfloat16()
+        return fast.place(self.device)
+
+    def save(self, folder: Path) -> None:
+        write_tensors(folder / WEIGHTS_FILE, self.state_dict())
+        write_json(folder / SPEC_FILE, {"format": FORMAT, **msgspec.to_builtins(self.spec)})
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> "Classifier":
+        spec_file = folder / SPEC_FILE
+        if not spec_file.is_file():
+            raise InputError(
+                f"{folder} is not a model folder: it has no {SPEC_FILE}. A run writes one to "
+                "out/model."
+            )
+        with refusing_damage(spec_file, msgspec.ValidationError):
+            spec = msgspec.convert(require_format(spec_file, read_json(spec_file)), Spec)
+        weights, _ = read_tensors(folder / WEIGHTS_FILE)
+        mismatch = InputError(f"{folder}: {WEIGHTS_FILE} is not the model that {SPEC_FILE} describes.")
+        if getattr(weights.get("head.weight"), "shape", None) != (len(spec.classes), spec.channels):
+            raise mismatch
+        with torch.random.fork_rng(devices=[]):
+            model = cls(spec, build_backbone(spec.backbone, spec.preprocessing.crop))
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError:
+            raise mismatch from None
+        return model.place(device)
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) / self.std
+
+    def _through(self, steps: Iterable[Step], x: Tensor) -> Tensor:
+        if x.dim() == 4:
+            x = x.contiguous(memory_format=torch.channels_last)
+        with mixed_precision(x.device):
+            for step in steps:
+                x = step(x)
+        return x
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """uint8 of shape (N, H, W, 3) to floats in 0..1 of shape (N, 3, H, W)."""
+    return images.permute(0, 3, 1, 2) / 255

@@ -1,0 +1,101 @@
+"""The model under training: one classifier per domain, sharing everything but batch norm."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from induda.models.anatomy import batch_norms, blocks_of, chain_of, train_only_last
+from induda.models.classifier import Classifier
+from induda.params import DIGITS_CNN, ModelParams
+from induda.storage.tensors import read_tensors, write_tensors
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """The `model` parameters with each `auto` settled. Checkpoints carry it to later stages."""
+
+    light: bool
+    flip: bool
+    train_blocks: int
+    trunk_blocks: int  # how many blocks have a constant output that is worth storing
+    second_backbone: str | None
+
+    @classmethod
+    def settle(cls, params: ModelParams, model: Classifier) -> "Setup":
+        from_scratch = model.spec.backbone == DIGITS_CNN
+        blocks = len(blocks_of(model.backbone))
+        trained = params.train_blocks
+        if trained == "auto":
+            trained = 1 if params.light else blocks if from_scratch else max(3, blocks // 3)
+        constant = params.light and chain_of(model.backbone) is not None
+        return cls(
+            light=params.light,
+            flip=not from_scratch if params.flip == "auto" else params.flip,
+            train_blocks=trained,
+            trunk_blocks=max(0, blocks - trained) if constant else 0,
+            second_backbone=params.second_backbone,
+        )
+
+    @property
+    def mirror(self) -> bool:
+        """Whether stored features average each image with its mirror image."""
+        return self.flip and not self.light
+
+
+class Domains(nn.Module):
+    def __init__(self, model: Classifier, setup: Setup) -> None:
+        super().__init__()
+        self.setup = setup
+        train_only_last(model.backbone, setup.train_blocks)
+        self.source = model
+        self.target = model
+        if self.own_batch_norm:
+            own = {id(p) for norm in batch_norms(model) for p in norm.parameters()}
+            shared: dict[int, Any] = {id(p): p for p in model.parameters() if id(p) not in own}
+            self.target = copy.deepcopy(model, memo=shared)
+        self.eval()
+
+    @property
+    def own_batch_norm(self) -> bool:
+        return not self.setup.light and bool(batch_norms(self.source))
+
+    def train(self, mode: bool = True) -> "Domains":
+        """Only a domain's own batch norm has a training mode here; dropout stays off."""
+        super().train(False)
+        for norm in batch_norms(self):
+            norm.train(mode and self.own_batch_norm)
+        return self
+
+    def features(self, source: Tensor, target: Tensor, blocks: int) -> Tensor:
+        """Of shape (2, N, D), from two equal batches of what `Classifier.trunk` gave."""
+        if self.own_batch_norm:
+            return torch.stack(
+                [self.source.after_trunk(source, blocks), self.target.after_trunk(target, blocks)]
+            )
+        return self.source.after_trunk(torch.cat([source, target]), blocks).unflatten(0, (2, -1))
+
+    def trained(self) -> dict[str, Tensor]:
+        """What differs from the pretrained model, each shared tensor once."""
+        tensors: dict[str, Tensor] = {n: p for n, p in self.named_parameters() if p.requires_grad}
+        if self.own_batch_norm:
+            tensors |= {name: b for name, b in self.named_buffers() if ".running_" in name}
+        return tensors
+
+    @classmethod
+    def load(
+        cls, baseline: Path, checkpoint: Path, device: torch.device
+    ) -> tuple["Domains", dict[str, Tensor]]:
+        """The pretrained model with a checkpoint laid over it, and all that the checkpoint held."""
+        tensors, info = read_tensors(checkpoint)
+        domains = cls(Classifier.load(baseline, device), msgspec.convert(info["setup"], Setup))
+        with torch.no_grad():
+            for name, tensor in domains.trained().items():
+                tensor.copy_(tensors[name])
+        return domains, tensors
+
+    def save(self, checkpoint: Path, extra: dict[str, Tensor] | None = None) -> None:
+        info = {"setup": msgspec.to_builtins(self.setup)}
+        write_tensors(checkpoint, self.trained() | (extra or {}), info)

@@ -1,0 +1,82 @@
+"""Finding a backbone's pretrained weights. What is on disk is used with no call to the network."""
+
+import difflib
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from induda.errors import IndudaError, InputError
+from induda.params import DIGITS_CNN
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+_HUB_FILE = "model.safetensors"
+
+
+def weights_file(backbone: str, local: str | None = None) -> Path | None:
+    """The weights of `backbone`, downloaded if need be. None for the net that has none."""
+    if backbone == DIGITS_CNN:
+        if local:
+            raise InputError(f"parameter `weights` needs a timm `backbone`, not {DIGITS_CNN}.")
+        return None
+    if local:
+        timm_config(backbone)
+        return _local_file(local)
+    # Most names are also their repository's, which spares the import of timm
+    if found := _on_disk(f"timm/{backbone}", _HUB_FILE):
+        return found
+    config = timm_config(backbone)
+    name = config.hf_hub_filename or _HUB_FILE
+    remedy = "Set the parameter `weights` to a local .safetensors or .pth file of this model."
+    if not config.hf_hub_id:
+        raise InputError(f"timm has no pretrained weights for {backbone}. {remedy}")
+    if found := _on_disk(config.hf_hub_id, name):
+        return found
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(config.hf_hub_id, name))
+    except Exception as fault:  # the hub's client lets several HTTP libraries' errors through
+        raise IndudaError(
+            f"could not fetch the weights of {backbone} ({str(fault).splitlines()[0]}). They are "
+            f"{name} at https://huggingface.co/{config.hf_hub_id}. {remedy}"
+        ) from None
+
+
+def local_weights_hash(local: str | None) -> str | None:
+    if not local:
+        return None
+    with _local_file(local).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def timm_config(backbone: str) -> Any:
+    import timm
+
+    try:
+        config = timm.models.get_pretrained_cfg(backbone) if timm.is_model(backbone) else None
+    except RuntimeError:  # a known architecture with an unknown tag
+        config = None
+    if config is None:
+        known = [*timm.list_models(), *timm.list_pretrained(), DIGITS_CNN]
+        nearest = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(backbone, known, 1))
+        raise InputError(f"unknown `backbone` {backbone!r}: it is no timm model.{nearest}")
+    return config
+
+
+def _local_file(local: str) -> Path:
+    path = Path(local).expanduser()
+    if not path.is_file():
+        raise InputError(f"parameter `weights` names {local}, which is not a file.")
+    return path
+
+
+def _on_disk(repository: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        found = try_to_load_from_cache(repository, name)
+    except ValueError:  # not even a repository's name
+        return None
+    return Path(found) if isinstance(found, str) else None

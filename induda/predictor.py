@@ -1,0 +1,101 @@
+"""Prediction from a model folder. It needs neither the project, nor DVC, nor Prefect."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from induda.data.decode import Unreadable, array_to_image, decode, in_threads, read_bytes, to_pixels
+from induda.device import has_bfloat16, inference_batch, pick_device
+from induda.errors import InputError
+from induda.models.classifier import Classifier
+
+ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+
+# Two top logits this close are computed again in float32, so that rounding never picks a label
+CLOSE_CALL = 0.25
+
+
+class Prediction(NamedTuple):
+    label: str
+    confidence: float
+
+
+class Predictor:
+    def __init__(self, model: Classifier) -> None:
+        self.model = model
+        self._fast = model.for_inference()
+        self.batch_size = inference_batch(model.device, model.spec.preprocessing.crop)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Predictor":
+        return cls(Classifier.load(Path(folder).expanduser(), pick_device()))
+
+    @property
+    def classes(self) -> list[str]:
+        return self.model.spec.classes
+
+    def predict(self, images: ImageLike | Iterable[ImageLike]) -> list[Prediction]:
+        """One prediction an image, in order.
+
+        An image is a path, a PIL image, or an array of shape (H, W), (H, W, 3) or (H, W, 4) that
+        holds uint8, uint16, or floats from 0 to 1. One that cannot be read raises `InputError`.
+        """
+        return list(self.stream(images))
+
+    def stream(self, images: ImageLike | Iterable[ImageLike]) -> Iterator[Prediction]:
+        """As `predict`, lazily and in constant memory."""
+        if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[-1] > 4:
+            if images.shape[0] in (3, 4):
+                raise InputError(
+                    f"an array of shape {images.shape} may be one image with its channels first, "
+                    "or several grey ones. Put the channels last, or give a list."
+                )
+        elif isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4:
+            images = [images]  # type: ignore[list-item]
+        return self.classify(in_threads(self._pixels, map(_detached, images)))  # type: ignore[arg-type]
+
+    def classify(self, pixels: Iterable[np.ndarray]) -> Iterator[Prediction]:
+        """Predictions for images that `decode` has already brought to the stored size."""
+        remaining = iter(pixels)
+        while batch := list(islice(remaining, self.batch_size)):
+            images = torch.from_numpy(np.stack(batch)).to(self.model.device)
+            confidences, labels = self.probabilities(images).max(1)
+            for label, confidence in zip(labels.tolist(), confidences.tolist(), strict=True):
+                yield Prediction(self.classes[label], confidence)
+
+    @torch.inference_mode()
+    def probabilities(self, images: Tensor) -> Tensor:
+        """Of shape (N, C), for uint8 `images` (N, H, W, 3) of the stored size."""
+        pixels = self.model.centre(images)
+        logits = self._fast.head(self._fast.features(pixels))
+        if has_bfloat16(self.model.device):
+            first, second = logits.topk(2).values.T
+            if (close := first - second < CLOSE_CALL).any():
+                logits[close] = self.model(pixels[close])
+        return logits.softmax(1)
+
+    def _pixels(self, image: ImageLike) -> np.ndarray:
+        size = self.model.spec.preprocessing.resize
+        if isinstance(image, Image.Image):
+            return to_pixels(image, size)
+        if not isinstance(image, str | os.PathLike):
+            return to_pixels(array_to_image(np.asarray(image)), size)
+        path = Path(image).expanduser()
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give its images, or use `induda predict`.")
+        try:
+            return decode(read_bytes(str(path)), str(path), size)
+        except Unreadable as fault:
+            raise InputError(f"cannot read {path}: {fault}.") from None
+
+
+def _detached(image: ImageLike) -> ImageLike:
+    """Threads work ahead of the caller, who may by then have closed the file or reused the buffer."""
+    return image.copy() if isinstance(image, Image.Image | np.ndarray) else image

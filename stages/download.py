@@ -1,0 +1,21 @@
+"""Fetch named data and pretrained weights that are not yet at hand."""
+
+from induda import layout
+from induda.data.reader import list_images, require_reachable
+from induda.models.weights import weights_file
+from induda.params import Params
+from induda.stages._run import run
+from induda.storage.files import write_json
+
+
+def download(params: Params) -> str:
+    require_reachable(params.source)
+    require_reachable(params.target)
+    weights_file(params.backbone, params.weights)
+    found = {"source": len(list_images(params.source)), "target": len(list_images(params.target))}
+    write_json(layout.DOWNLOAD, found)
+    return f"{params.source} and {params.target} are at hand"
+
+
+if __name__ == "__main__":
+    run("download", download)

@@ -1,0 +1,32 @@
+"""Label the target by clustering, and choose the images to train on in this round."""
+
+from induda import layout
+from induda.params import Params
+from induda.stages._run import run_round
+
+
+def pseudo_label(params: Params, round_: int) -> str:
+    # Imported here, so that a round that is switched off ends before torch loads
+    from induda.device import start_stage
+    from induda.storage.files import write_json
+    from induda.storage.tensors import write_tensors
+    from induda.training.pseudo_labels import PseudoLabels, label_target
+    from induda.training.rounds import Features, History
+
+    device = start_stage(params.seed, "pseudo-label", round_)
+    labelling = label_target(Features.load(layout.align(round_ - 1), device), params.label)
+    labels = PseudoLabels.choose(labelling, params.label, round_)
+    earlier = History.load(layout.align(round_ - 1)).pseudo_labels
+    churn = (earlier[-1] != labels.label.cpu()).float().mean().item() if len(earlier) else None
+
+    folder = layout.labels(round_)
+    labels.save(folder)
+    write_tensors(folder / "centres.safetensors", {"centres": labelling.centres})
+    confident = int(labels.confident.sum())
+    write_json(folder / layout.SUMMARY, {"confident": confident, "churn": churn})
+    changed = "" if churn is None else f", {churn:.1%} changed"
+    return f"{confident} of {len(labels.label)} confident, in {len(labels.label.unique())} classes{changed}"
+
+
+if __name__ == "__main__":
+    run_round("pseudo-label", pseudo_label, layout.labels)

@@ -1,0 +1,35 @@
+"""Decode and resize one domain, and part its pixels from its paths and labels."""
+
+import sys
+
+from induda import layout
+from induda.console import warn
+from induda.data.classes import source_classes
+from induda.data.manifest import read_entries, usable, write_entries
+from induda.data.reader import list_images
+from induda.data.survey import decode_all, skipped_notes
+from induda.params import Params
+from induda.stages._run import run
+from induda.storage.rows import write_rows
+
+
+def split(params: Params, role: str) -> str:
+    spec = params.source if role == "source" else params.target
+    files = {entry.path: entry.file for entry in list_images(spec)}
+    entries, _ = read_entries(layout.manifest(role))
+    entries = [entry._replace(file=files.get(entry.path, "")) for entry in entries]
+
+    with write_rows(layout.images(role), "images") as append:
+        entries = decode_all(entries, spec, params.stored_size, lambda pixels: append(pixels[None]))
+    kept = usable(entries)
+    notes = skipped_notes(entries, role)
+    classes = {"classes": source_classes(kept, spec)} if role == "source" else {}
+    write_entries(layout.index(role), kept, {"notes": notes, **classes})
+
+    for note in notes:
+        warn(note)
+    return f"{len(kept)} images at {params.stored_size} x {params.stored_size}"
+
+
+if __name__ == "__main__":
+    run(f"split {sys.argv[1]}", lambda params: split(params, sys.argv[1]))
