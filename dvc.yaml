@@ -3,7 +3,7 @@
 stages:
   download:
     cmd: python -m induda.stages.download
-    params: [source, target, backbone, weights]
+    params: [source, target, backbone, weights, model.second_backbone]
     outs: [out/download.json]
 
   plan:
@@ -100,8 +100,26 @@ stages:
       - out/round-${rounds}/flow
       - out/round-${rounds}/align
     params: [seed, rounds, label, evaluate]
-    outs: [out/model, out/predictions.parquet, out/evaluate, out/plots]
+    outs: [out/model, out/predictions.parquet, out/plots]
     metrics: [out/metrics.json]
+
+  report:
+    cmd: python -m induda.stages.report
+    deps:
+      - out/plan/code/report
+      - out/source/index.parquet
+      - out/target/images.safetensors
+      - out/target/index.parquet
+      - out/pretrain
+      - out/masks.safetensors
+      - out/round-0/align
+      - out/round-${rounds}/align
+      - out/model
+      - out/predictions.parquet
+      - out/metrics.json
+      - out/plots
+    params: [source, target, rounds]
+    outs: [out/report.html]
 
 plots:
   - Label-free scores by round:

@@ -16,6 +16,8 @@ __all__ = ["InputError", "load"]
 
 def load(model: str | PathLike[str]) -> Predictor:
     """Open a model folder, such as a run's `out/model`, for prediction."""
-    from induda.predictor import Predictor  # torch is slow to import, and `--help` has no use for it
+    from induda.predictor import (
+        Predictor,  # torch is slow to import, and `--help` has no use for it
+    )
 
     return Predictor.load(model)

@@ -72,15 +72,17 @@ def explain(fault: Exception) -> IndudaError | None:
 
 
 @contextmanager
-def faults_as_messages() -> Iterator[None]:
+def faults_as_messages(afterword: Callable[[], str | None] = lambda: None) -> Iterator[None]:
     """End the program with one message, and the fault's exit code, where `explain` has one."""
     try:
         yield
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as fault:
-        error = explain(fault)
+        if error := explain(fault):
+            say(f"error: {error}", "red", stderr=True)
+        if advice := afterword():
+            say(advice, stderr=True)
         if error is None:
             raise
-        say(f"error: {error}", "red", stderr=True)
         sys.exit(error.exit_code)

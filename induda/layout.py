@@ -27,7 +27,6 @@ SUMMARY = "summary.json"
 MODEL = OUT / "model"
 PREDICTIONS = OUT / "predictions.parquet"
 METRICS = OUT / "metrics.json"
-EVALUATE = OUT / "evaluate"
 PLOTS = OUT / "plots"
 REPORT = OUT / "report.html"
 

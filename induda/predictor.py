@@ -1,7 +1,7 @@
 """Prediction from a model folder. It needs neither the project, nor DVC, nor Prefect."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from induda.data.decode import Unreadable, array_to_image, decode, in_threads, read_bytes, to_pixels
-from induda.device import has_bfloat16, inference_batch, pick_device
+from induda.device import inference_batch, pick_device
 from induda.errors import InputError
 from induda.models.classifier import Classifier
 
@@ -65,21 +65,15 @@ class Predictor:
         """Predictions for images that `decode` has already brought to the stored size."""
         remaining = iter(pixels)
         while batch := list(islice(remaining, self.batch_size)):
-            images = torch.from_numpy(np.stack(batch)).to(self.model.device)
-            confidences, labels = self.probabilities(images).max(1)
+            confidences, labels = self._probabilities(np.stack(batch)).max(1)
             for label, confidence in zip(labels.tolist(), confidences.tolist(), strict=True):
                 yield Prediction(self.classes[label], confidence)
 
     @torch.inference_mode()
-    def probabilities(self, images: Tensor) -> Tensor:
-        """Of shape (N, C), for uint8 `images` (N, H, W, 3) of the stored size."""
-        pixels = self.model.centre(images)
+    def _probabilities(self, images: np.ndarray) -> Tensor:
+        pixels = self._fast.centre(torch.from_numpy(images).to(self.model.device))
         logits = self._fast.head(self._fast.features(pixels))
-        if has_bfloat16(self.model.device):
-            first, second = logits.topk(2).values.T
-            if (close := first - second < CLOSE_CALL).any():
-                logits[close] = self.model(pixels[close])
-        return logits.softmax(1)
+        return settled(self.model, logits, images.__getitem__).softmax(1)
 
     def _pixels(self, image: ImageLike) -> np.ndarray:
         size = self.model.spec.preprocessing.resize
@@ -96,6 +90,19 @@ class Predictor:
             raise InputError(f"cannot read {path}: {fault}.") from None
 
 
+@torch.inference_mode()
+def settled(model: Classifier, logits: Tensor, images: Callable[[list[int]], np.ndarray]) -> Tensor:
+    """`logits` from low precision, with the close calls done again from `images(rows)`."""
+    first, second = logits.topk(2).values.T
+    close = (first - second < CLOSE_CALL).nonzero()[:, 0]
+    logits = logits.clone()
+    if len(close):
+        for rows in close.split(inference_batch(model.device, model.spec.preprocessing.crop)):
+            stored = torch.from_numpy(images(rows.tolist())).to(model.device)
+            logits[rows] = model(model.centre(stored))
+    return logits
+
+
 def _detached(image: ImageLike) -> ImageLike:
-    """Threads work ahead of the caller, who may by then have closed the file or reused the buffer."""
+    """Threads lag behind the caller, who may by then have closed the file or reused the array."""
     return image.copy() if isinstance(image, Image.Image | np.ndarray) else image

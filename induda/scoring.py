@@ -52,7 +52,9 @@ def by_step(history: History) -> list[dict[str, Any]]:
     ]
 
 
-def by_class(classes: list[str], source_labels: Tensor, predictions: Tensor) -> list[dict[str, Any]]:
+def by_class(
+    classes: list[str], source_labels: Tensor, predictions: Tensor
+) -> list[dict[str, Any]]:
     source, target = (
         (labels.bincount(minlength=len(classes)) / len(labels)).tolist()
         for labels in (source_labels, predictions)

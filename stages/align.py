@@ -13,10 +13,10 @@ def align(params: Params, round_: int) -> str:
     from induda.training.align import optimiser_for, train_extractor
     from induda.training.embedding import embed
     from induda.training.feed import open_feed
+    from induda.training.flow import TrainedFlow
     from induda.training.loop import summarise
     from induda.training.pseudo_labels import PseudoLabels
     from induda.training.rounds import Features, History
-    from induda.training.flow import TrainedFlow
 
     device = start_stage(params.seed, "align", round_)
     before, after = layout.align(round_ - 1), layout.align(round_)
@@ -34,10 +34,9 @@ def align(params: Params, round_: int) -> str:
         domains, optimiser, (source, target), stored, labels, flow, masks, params, round_
     )
 
-    stored = stored._replace(
-        source=embed(domains.source, source, domains.setup, f"the source in round {round_}").features,
-        target=embed(domains.target, target, domains.setup, f"the target in round {round_}").features,
-    )
+    new_source = embed(domains.source, source, domains.setup, f"the source in round {round_}")
+    new_target = embed(domains.target, target, domains.setup, f"the target in round {round_}")
+    stored = Features(new_source.features, stored.source_labels, *new_target[:2])
     record = History.of(domains.source.head, stored, labels.label, losses)
     domains.save(after / layout.CHECKPOINT, optimiser.tensors())
     stored.save(after)

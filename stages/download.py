@@ -12,6 +12,8 @@ def download(params: Params) -> str:
     require_reachable(params.source)
     require_reachable(params.target)
     weights_file(params.backbone, params.weights)
+    if params.model.second_backbone:
+        weights_file(params.model.second_backbone)
     found = {"source": len(list_images(params.source)), "target": len(list_images(params.target))}
     write_json(layout.DOWNLOAD, found)
     return f"{params.source} and {params.target} are at hand"

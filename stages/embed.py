@@ -2,11 +2,11 @@
 
 from induda import layout
 from induda.device import start_stage
-from induda.method.heads import predict_stored
+from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
 from induda.models.domains import Domains
 from induda.params import Params
-from induda.stages._run import run
+from induda.stages._run import leave_blank, run
 from induda.storage.tensors import write_tensors
 from induda.training.embedding import embed, estimate_batch_norm
 from induda.training.feed import Feed
@@ -19,22 +19,28 @@ def embed_target(params: Params) -> str:
     feed = Feed(layout.images("target"), device)
     domains, _ = Domains.load(layout.BASELINE, layout.PRETRAIN / layout.CHECKPOINT, device)
     setup = domains.setup
-    baseline = Classifier.load(layout.BASELINE, device) if domains.own_batch_norm else domains.target
+    baseline = (
+        Classifier.load(layout.BASELINE, device) if domains.own_batch_norm else domains.target
+    )
 
     features, one_view, _ = embed_untouched(baseline, feed, setup, "the target", layout.EMBED)
-    predictions = predict_stored(baseline.head, one_view).indices
-    write_tensors(layout.EMBED / layout.SOURCE_ONLY, {"predictions": predictions})
+    logits = stored_logits(baseline.head, one_view)
+    write_tensors(layout.EMBED / layout.SOURCE_ONLY, {"logits": logits})
 
     if domains.own_batch_norm:
         domains.target.load_state_dict(domains.source.state_dict())
         estimate_batch_norm(domains.target, feed)
-        features = embed(domains.target, feed, setup, "the target with its own batch norm").features
-    stored = Features.load(layout.PRETRAIN, device)._replace(target=features)
+        features, one_view, _ = embed(
+            domains.target, feed, setup, "the target with its own batch norm"
+        )
+    stored = Features.load(layout.PRETRAIN, device)._replace(
+        target=features, target_one_view=one_view
+    )
     history = History.of(domains.source.head, stored)
     domains.save(layout.align(0) / layout.CHECKPOINT)
     stored.save(layout.align(0))
     history.save(layout.align(0))
-    layout.flow(0).mkdir(parents=True, exist_ok=True)
+    leave_blank(layout.flow(0))
     return f"{len(feed)} target images, mean confidence {history.confidence.item():.2f}"
 
 

@@ -1,4 +1,4 @@
-"""Write the last round's model, its predictions and its scores. Only here are target labels read."""
+"""Write the last round's model, its predictions and its scores. Target labels enter only here."""
 
 import pyarrow as pa
 import torch
@@ -7,15 +7,16 @@ from induda import layout, scoring
 from induda.data.classes import match_target
 from induda.data.manifest import read_entries
 from induda.device import start_stage
+from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
 from induda.models.domains import Domains
 from induda.params import Params
-from induda.predictor import Predictor
+from induda.predictor import settled
 from induda.stages._run import run
 from induda.storage.files import write_json
+from induda.storage.rows import Rows
 from induda.storage.tables import write_table
 from induda.storage.tensors import read_tensors
-from induda.training.feed import Feed
 from induda.training.finish import label_free_scores, probe_scores, refit_head
 from induda.training.flow import TrainedFlow
 from induda.training.pseudo_labels import label_target
@@ -27,24 +28,23 @@ def evaluate(params: Params) -> str:
     last = layout.align(params.rounds)
     stored, history = Features.load(last, device), History.load(last)
     labelling = label_target(stored, params.label)
+    logits = first_logits = read_tensors(layout.EMBED / layout.SOURCE_ONLY, device)[0]["logits"]
     probes = {}
     if params.rounds:
         model = Domains.load(layout.BASELINE, last / layout.CHECKPOINT, device)[0].target
         if params.evaluate.refit_head:
             refit_head(model, stored, labelling.labels)
+        logits = stored_logits(model.head, stored.target_one_view)
         flow = TrainedFlow.load(layout.flow(params.rounds), device).flow
         masks = read_tensors(layout.MASKS, device)[0]["masks"]
         probes = probe_scores(flow, stored, labelling.labels, masks)
     else:
         model = Classifier.load(layout.BASELINE, device)
 
-    # Through the code that `induda predict` uses, so that the two agree
-    predictor = Predictor(model)
-    batches = Feed(layout.images("target"), device).in_order(predictor.batch_size)
-    confidence, predictions = torch.cat([predictor.probabilities(b).cpu() for b in batches]).max(1)
-    source_only = predictions
-    if params.rounds:
-        source_only = read_tensors(layout.EMBED / layout.SOURCE_ONLY)[0]["predictions"]
+    confidence, predictions = (
+        settled(model, logits, Rows(layout.images("target")).take).cpu().softmax(1).max(1)
+    )
+    source_only = first_logits.argmax(1).cpu() if params.rounds else predictions
 
     classes = model.spec.classes
     target, _ = read_entries(layout.index("target"))
@@ -52,6 +52,7 @@ def evaluate(params: Params) -> str:
     numbers = {name: number for number, name in enumerate(classes)}
     truth = torch.tensor([numbers[name] if name else scoring.UNLABELLED for name in true_labels])
     metrics = scoring.accuracies(predictions, source_only, truth)
+    metrics["changed"] = float((predictions != source_only).double().mean())
     metrics |= label_free_scores(model, stored, history, labelling.labels, predictions) | probes
 
     def names(labels: torch.Tensor) -> list[str]:
@@ -74,11 +75,14 @@ def evaluate(params: Params) -> str:
     write_json(layout.METRICS, metrics)
     write_json(layout.PLOTS / "rounds.json", scoring.by_round(history, labelling.labels, truth))
     write_json(layout.PLOTS / "losses.json", scoring.by_step(history))
-    write_json(layout.PLOTS / "classes.json", scoring.by_class(classes, stored.source_labels, predictions))
+    write_json(
+        layout.PLOTS / "classes.json", scoring.by_class(classes, stored.source_labels, predictions)
+    )
 
     if "accuracy" not in metrics:
         return f"{len(target)} images labelled; the target has no labels to score against"
-    return f"accuracy {metrics['accuracy']:.1%}, from {metrics['source_only_accuracy']:.1%} source only"
+    adapted, before = metrics["accuracy"], metrics["source_only_accuracy"]
+    return f"accuracy {adapted:.1%}, from {before:.1%} source only"
 
 
 if __name__ == "__main__":

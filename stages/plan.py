@@ -12,7 +12,17 @@ from induda.params import Params
 from induda.stages._run import run
 from induda.storage.files import write_json, write_text
 
-STAGES = ("split", "pretrain", "masks", "embed", "pseudo_label", "flow", "align", "evaluate", "report")
+STAGES = (
+    "split",
+    "pretrain",
+    "masks",
+    "embed",
+    "pseudo_label",
+    "flow",
+    "align",
+    "evaluate",
+    "report",
+)
 
 
 def plan(params: Params) -> str:

@@ -44,7 +44,7 @@ def pretrain(params: Params) -> str:
         features = embed(model, feed, setup, "the source with its own batch norm").features
         fit_head(model, features, labels)
     domains.save(layout.PRETRAIN / layout.CHECKPOINT)
-    stored = Features(features, labels, target=features[:0])
+    stored = Features(features, labels, target=features[:0], target_one_view=features[:0])
     stored.save(layout.PRETRAIN)
     return f"{History.of(model.head, stored).source_accuracy.item():.1%} right on the source"
 

@@ -25,7 +25,8 @@ def pseudo_label(params: Params, round_: int) -> str:
     confident = int(labels.confident.sum())
     write_json(folder / layout.SUMMARY, {"confident": confident, "churn": churn})
     changed = "" if churn is None else f", {churn:.1%} changed"
-    return f"{confident} of {len(labels.label)} confident, in {len(labels.label.unique())} classes{changed}"
+    classes = len(labels.label.unique())
+    return f"{confident} of {len(labels.label)} confident, in {classes} classes{changed}"
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from induda.data.reader import list_images
 from induda.data.survey import decode_all, skipped_notes
 from induda.params import Params
 from induda.stages._run import run
+from induda.storage.files import read_json
 from induda.storage.rows import write_rows
 
 
@@ -19,8 +20,9 @@ def split(params: Params, role: str) -> str:
     entries, _ = read_entries(layout.manifest(role))
     entries = [entry._replace(file=files.get(entry.path, "")) for entry in entries]
 
+    size = read_json(layout.PLAN_SIZE)
     with write_rows(layout.images(role), "images") as append:
-        entries = decode_all(entries, spec, params.stored_size, lambda pixels: append(pixels[None]))
+        entries = decode_all(entries, spec, size, lambda pixels: append(pixels[None]))
     kept = usable(entries)
     notes = skipped_notes(entries, role)
     classes = {"classes": source_classes(kept, spec)} if role == "source" else {}
@@ -28,7 +30,7 @@ def split(params: Params, role: str) -> str:
 
     for note in notes:
         warn(note)
-    return f"{len(kept)} images at {params.stored_size} x {params.stored_size}"
+    return f"{len(kept)} images at {size} x {size}"
 
 
 if __name__ == "__main__":

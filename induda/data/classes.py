@@ -16,7 +16,7 @@ _BATCH_NAME = re.compile(
 
 
 def fold(name: str) -> str:
-    """`Back_Pack`, `back pack` and `backpack` fold alike; `1-2` and `12`, or `-1` and `1`, do not."""
+    """`Back_Pack` and `backpack` fold alike; `1-2` and `12`, or `-1` and `1`, do not."""
     folded = unicodedata.normalize("NFKC", name).casefold().strip()
     folded = re.sub(r"(?<=\d)[\s_-]+(?=\d)", ".", folded)
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", folded)

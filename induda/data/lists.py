@@ -45,7 +45,9 @@ def _list_rows(text: str) -> list[Row]:
 
 def _table_rows(file: Path, text: str) -> list[Row]:
     def cells(delimiter: str) -> list[list[str]]:
-        lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        lines = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
         rows = ([cell.strip() for cell in row] for row in lines)
         return [row for row in rows if any(row)]
 
@@ -56,7 +58,9 @@ def _table_rows(file: Path, text: str) -> list[Row]:
     try:
         table = max(map(cells, ",;\t|"), key=fit)
     except csv.Error as fault:
-        raise InputError(f"{file} is not a valid table ({fault}). Look for a stray quote.") from None
+        raise InputError(
+            f"{file} is not a valid table ({fault}). Look for a stray quote."
+        ) from None
     first = next((i for i, row in enumerate(table) if any(map(is_image_name, row))), None)
     if first is None:
         return _list_rows(text)

@@ -75,7 +75,9 @@ def _inspect(entries: list[Entry]) -> list[tuple[Entry, tuple[str, str | None]]]
 
 
 def write_entries(path: Path, entries: list[Entry], info: dict[str, Any] | None = None) -> None:
-    columns = {name: pa.array([getattr(e, name) for e in entries], pa.string()) for name in _COLUMNS}
+    columns = {
+        name: pa.array([getattr(e, name) for e in entries], pa.string()) for name in _COLUMNS
+    }
     write_table(path, pa.table(columns), info)
 
 

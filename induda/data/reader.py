@@ -1,5 +1,7 @@
-"""The one reader of images, for `plan`, `split`, `check` and `predict`: any form in, entries out."""
+"""The one reader of images, for `plan`, `split`, `check` and `predict`."""
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from induda.data import named
@@ -29,6 +31,14 @@ def list_images(spec: str) -> list[Entry]:
             "GIF files, a list or CSV of their paths, or Parquet."
         )
     return name_numbered_classes(entries)
+
+
+def stream_images(spec: str) -> Iterator[Entry]:
+    """As `list_images`, but a folder is walked as it is needed."""
+    folder = Path(spec).expanduser()
+    walked = walk(folder) if folder.is_dir() else iter(())
+    first = next(walked, None)
+    return chain([first], walked) if first else iter(list_images(spec))
 
 
 def _read_path(path: Path) -> list[Entry]:

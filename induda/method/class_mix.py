@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 # Evenness of the votes: above the first the classes count as equal, below the second as voted
-EVEN, UNEVEN = 0.92, 0.67
+EVEN, UNEVEN = 0.93, 0.83
 PULL = 0.7
 
 
@@ -23,8 +23,8 @@ def evenness(shares: Tensor) -> float:
 
 
 def trust_in_votes(shares: Tensor) -> float:
-    """From 0, for votes as even as a balanced target gives, to 1 and a little more."""
-    return min(1.1, max(0.0, (EVEN - evenness(shares)) / (EVEN - UNEVEN)))
+    """From 0, for votes as even as a balanced target gives, to 1."""
+    return min(1.0, max(0.0, (EVEN - evenness(shares)) / (EVEN - UNEVEN)))
 
 
 def expected_mix(shares: Tensor, trust: float) -> Tensor:

@@ -15,7 +15,7 @@ from induda.method.flows import Flow, Pair
 def flow_losses(
     flow: Flow, source: Tensor, target: Tensor, masks: Tensor, swap_distance: Distance
 ) -> dict[str, Tensor]:
-    """L_swap and L_con (He et al., 2023), and a term that keeps the latents at the features' size."""
+    """L_swap and L_con (He et al., 2023), and a term that keeps the latents from growing."""
     zs, zt = flow.encode(source, target)
     swapped = flow.decode(torch.where(masks, zt, zs), torch.where(masks, zs, zt))
     features = torch.stack([source, target])

@@ -33,7 +33,9 @@ def neighbour_graph(points: Tensor) -> Tensor:
     weights = weights.repeat(2)
     scale = points.new_zeros(len(points)).index_add_(0, rows, weights).clamp(min=1e-9).rsqrt()
     edges = torch.stack([rows, columns])
-    graph = torch.sparse_coo_tensor(edges, scale[rows] * weights * scale[columns], (len(points),) * 2)
+    graph = torch.sparse_coo_tensor(
+        edges, scale[rows] * weights * scale[columns], (len(points),) * 2
+    )
     return graph.coalesce().to_sparse_csr()
 
 

@@ -11,15 +11,15 @@ MOST_FITTED = 30_000
 
 
 def feature_scale(features: Tensor) -> Tensor:
-    """The factor that gives `features` (N, D) the standard root-mean-square distance from their mean."""
+    """The factor that gives `features` (N, D) the standard spread about their mean."""
     spread = features[:MOST_FITTED].float().var(0, correction=0).sum().sqrt()
     return torch.where(spread > 1e-4, FEATURE_SPREAD / spread, 1.0)
 
 
 @torch.no_grad()
-def predict_stored(head: torch.nn.Linear, features: Tensor) -> torch.return_types.max:
-    """The top probability and its class, for float16 `features` (N, D), a block at a time."""
-    return torch.cat([head(block.float()) for block in features.split(8192)]).softmax(1).max(1)
+def stored_logits(head: torch.nn.Linear, features: Tensor) -> Tensor:
+    """For float16 `features` (N, D), a block at a time."""
+    return torch.cat([head(block.float()) for block in features.split(8192)])
 
 
 def sample_per_class(labels: Tensor, most: int) -> Tensor:
@@ -31,7 +31,9 @@ def sample_per_class(labels: Tensor, most: int) -> Tensor:
         return torch.arange(len(labels), device=labels.device)
     order = labels.argsort(stable=True)
     sizes = labels.bincount()
-    ranks = torch.arange(len(labels), device=labels.device) - (sizes.cumsum(0) - sizes)[labels[order]]
+    ranks = (
+        torch.arange(len(labels), device=labels.device) - (sizes.cumsum(0) - sizes)[labels[order]]
+    )
     return order[ranks < max(1, most // int((sizes > 0).sum()))].sort().values
 
 

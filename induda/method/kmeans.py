@@ -11,7 +11,9 @@ def class_means(points: Tensor, labels: Tensor, classes: int) -> Tensor:
     return sums / labels.bincount(minlength=classes).clamp(min=1)[:, None]
 
 
-def spherical_kmeans(points: Tensor, centres: Tensor, most_steps: int = 100) -> tuple[Tensor, Tensor]:
+def spherical_kmeans(
+    points: Tensor, centres: Tensor, most_steps: int = 100
+) -> tuple[Tensor, Tensor]:
     """Labels (N) and centres (C, D) for unit `points` (N, D). An empty cluster stays where it is.
 
     >>> points = F.normalize(torch.tensor([[1.0, 0.1], [1.0, 0.2], [0.1, 1.0]]))

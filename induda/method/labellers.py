@@ -9,13 +9,15 @@ from torch import Tensor
 
 from induda.method.class_mix import trust_in_votes
 from induda.method.graph import neighbour_graph
-from induda.method.heads import sample_per_class
+from induda.method.heads import feature_scale, fit_logistic, sample_per_class
 from induda.method.kmeans import class_means, spherical_kmeans
-from induda.method.refinement import refine
+from induda.method.refinement import Assumptions, Space, refine
 from induda.method.second_opinion import second_opinion
 
 DIMENSIONS = 512
 MOST_SOURCE_IMAGES = 12_000
+GUESSES = ((0.0, 0.0), (0.5, 0.0), (0.0, 0.4), (0.5, 0.4))  # `plain` and `offset` of Assumptions
+_PCA_SAMPLE = 3000
 _BLOCK = 8192
 
 
@@ -28,7 +30,9 @@ class Labelling(NamedTuple):
 Labeller = Callable[[Sequence[Tensor], Tensor, Sequence[Tensor]], Labelling]
 
 
-def kmeans_labeller(source: Sequence[Tensor], labels: Tensor, target: Sequence[Tensor]) -> Labelling:
+def kmeans_labeller(
+    source: Sequence[Tensor], labels: Tensor, target: Sequence[Tensor]
+) -> Labelling:
     """The paper's: spherical k-means, started from the source's class centres."""
     start = class_means(F.normalize(source[0].float()), labels, int(labels.max()) + 1)
     points = F.normalize(target[0].float())
@@ -36,20 +40,22 @@ def kmeans_labeller(source: Sequence[Tensor], labels: Tensor, target: Sequence[T
     return _labelling(points, found, centres)
 
 
-def refined_labeller(source: Sequence[Tensor], labels: Tensor, target: Sequence[Tensor]) -> Labelling:
+def refined_labeller(
+    source: Sequence[Tensor], labels: Tensor, target: Sequence[Tensor]
+) -> Labelling:
     """Ours. docs/method.md gives its steps."""
     chosen = sample_per_class(labels, MOST_SOURCE_IMAGES)
-    labels = labels[chosen]
-    xs, xt = _shared_space([view[chosen] for view in source], target)
-    graph = neighbour_graph(F.normalize(xt))
-    refined = refine(xs, labels, xt, graph, trust=0.0)
+    space = _shared_space([view[chosen] for view in source], labels[chosen], target)
+    refined = refine(space, Assumptions())
     if trust := trust_in_votes(refined.votes):
-        refined = refine(xs, labels, xt, graph, trust)
-
-    xs = xs - refined.mix @ class_means(xs, labels, len(refined.mix))
-    probabilities = second_opinion(
-        F.normalize(xs), labels, F.normalize(xt), refined.probabilities, refined.mix, graph
-      )
+        # With unequal classes the shift cannot be told from the mix, and no one guess always holds
+        guesses = (Assumptions(trust, trust * plain, trust * offset) for plain, offset in GUESSES)
+        opinion = _source_opinion(space)
+        refined = max(
+            (refine(space, guess) for guess in guesses),
+            key=lambda found: _kappa(found.probabilities.argmax(1), opinion, len(found.mix)),
+        )
+    probabilities = second_opinion(space, refined.probabilities, refined.mix)
     return _labelling(refined.points, probabilities.argmax(1), refined.centres)
 
 
@@ -57,19 +63,39 @@ LABELLERS: dict[str, Labeller] = {"kmeans": kmeans_labeller, "refined": refined_
 
 
 def _labelling(points: Tensor, labels: Tensor, centres: Tensor) -> Labelling:
-    return Labelling(labels, (1 - (points @ centres.T).gather(1, labels[:, None])[:, 0]) / 2, centres)
+    return Labelling(
+        labels, (1 - (points @ centres.T).gather(1, labels[:, None])[:, 0]) / 2, centres
+    )
 
 
-def _shared_space(source: Sequence[Tensor], target: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """The views side by side, each domain centred on its mean, in their principal components."""
-    xs, xt = _centred(source), _centred(target)
-    if xs.shape[1] <= DIMENSIONS:
-        return xs, xt
-    sample = torch.cat([xs[:3000], xt[:3000]])
-    axes = torch.svd_lowrank(sample, min(DIMENSIONS, len(sample)), niter=1)[2]
-    return xs @ axes, xt @ axes
+def _shared_space(source: Sequence[Tensor], labels: Tensor, target: Sequence[Tensor]) -> Space:
+    """The views side by side, in their principal components."""
+    xs, sample = _joined(source, slice(None)), _joined(target, slice(_PCA_SAMPLE))
+    axes = torch.eye(xs.shape[1], device=xs.device) if xs.shape[1] <= DIMENSIONS else None
+    if axes is None:
+        both = torch.cat([xs[:_PCA_SAMPLE] - xs.mean(0), sample - sample.mean(0)])
+        axes = torch.svd_lowrank(both, min(DIMENSIONS, len(both)), niter=1)[2]
+    xs = xs @ axes
+    blocks = range(0, len(target[0]), _BLOCK)
+    xt = torch.cat([_joined(target, slice(start, start + _BLOCK)) @ axes for start in blocks])
+    centred = xt - xt.mean(0)
+    graph = neighbour_graph(F.normalize(centred))
+    return Space(xs - xs.mean(0), labels, centred, xt.mean(0) - xs.mean(0), graph)
 
 
-def _centred(views: Sequence[Tensor]) -> Tensor:
-    joined = torch.cat([F.normalize(view.float()) for view in views], 1).div_(len(views) ** 0.5)
-    return joined.sub_(joined.mean(0))
+def _joined(views: Sequence[Tensor], rows: slice) -> Tensor:
+    return torch.cat([F.normalize(view[rows].float()) for view in views], 1)
+
+
+def _source_opinion(space: Space) -> Tensor:
+    """What a head that knows only the source says of the target, as it is."""
+    scale = feature_scale(space.source)
+    weight, bias = fit_logistic(scale * space.source, space.labels, int(space.labels.max()) + 1)
+    return F.linear(scale * (space.target + space.offset), weight, bias).argmax(1)
+
+
+def _kappa(first: Tensor, second: Tensor, classes: int) -> float:
+    """Cohen's agreement beyond chance, which a collapse onto one class cannot raise."""
+    counts = first.bincount(minlength=classes) * second.bincount(minlength=classes)
+    chance = float(counts.sum()) / len(first) ** 2
+    return (float((first == second).float().mean()) - chance) / (1 - chance + 1e-9)

@@ -25,5 +25,7 @@ def mask_bank(
         block = block.detach().float().requires_grad_()
         (gradient,) = torch.autograd.grad(head(block).gather(1, own[:, None]).sum(), block)
         lowest.scatter_reduce_(0, own[:, None].expand_as(gradient), gradient, "amin")
-    kept = lowest.argsort(dim=1, descending=True, stable=True)[:, : max(1, round(tau_frac * channels))]
+    kept = lowest.argsort(dim=1, descending=True, stable=True)[
+        :, : max(1, round(tau_frac * channels))
+    ]
     return torch.zeros_like(lowest, dtype=torch.bool).scatter_(1, kept, True)

@@ -1,4 +1,4 @@
-"""What the paper claims of the latent space, measured: which half tells the class, which the domain."""
+"""The paper's claim, measured: which half of the latent tells the class, and which the domain."""
 
 import torch
 import torch.nn.functional as F
@@ -7,7 +7,9 @@ from torch import Tensor
 MOST_PROBED = 2000  # images of each domain
 
 
-def probe_halves(latents: Tensor, labels: Tensor, in_target: Tensor, masks: Tensor) -> dict[str, float]:
+def probe_halves(
+    latents: Tensor, labels: Tensor, in_target: Tensor, masks: Tensor
+) -> dict[str, float]:
     """Held-out accuracy of linear probes, as a mean over classes or over the two domains.
 
     Each class has its own mask, whose pattern of zeros would give the class away. So each class
@@ -30,7 +32,9 @@ def probe_halves(latents: Tensor, labels: Tensor, in_target: Tensor, masks: Tens
         outputs = []
         for number, kept in enumerate(channels):
             lower = torch.linalg.cholesky(covariance[kept][:, kept])
-            outputs.append(test[:, kept] @ torch.cholesky_solve(correlation[kept][:, [number, -1]], lower))
+            outputs.append(
+                test[:, kept] @ torch.cholesky_solve(correlation[kept][:, [number, -1]], lower)
+            )
         is_class, is_target = torch.stack(outputs, 1).unbind(2)
         own_verdict = is_target.gather(1, labels[held_out, None])[:, 0] > 0
         scores[f"class_from_{half}"] = mean_class_accuracy(is_class.argmax(1), labels[held_out])

@@ -11,6 +11,8 @@ from torch import Tensor
 from induda.method.class_mix import pull_toward
 from induda.method.graph import smooth
 from induda.method.heads import sample_per_class
+from induda.method.kmeans import class_means
+from induda.method.refinement import Space
 
 MOST_ANCHORS = 3000  # of each domain, which bounds the kernel matrix
 SHARPNESS = 2.0
@@ -19,11 +21,11 @@ STEPS = 6
 TEMPERATURE = 0.1
 
 
-def second_opinion(
-    source: Tensor, labels: Tensor, target: Tensor, probabilities: Tensor, mix: Tensor, graph: Tensor
-) -> Tensor:
-    """New `probabilities` (N, C) for unit `target` (N, D), from the unit `source` and the rest."""
-    classes = len(mix)
+def second_opinion(space: Space, probabilities: Tensor, mix: Tensor) -> Tensor:
+    """New `probabilities` (N, C) for the target, from the source and the rest of the target."""
+    classes, labels = len(mix), space.labels
+    source = F.normalize(space.source - mix @ class_means(space.source, labels, classes))
+    target = F.normalize(space.target)
     from_source = sample_per_class(labels, MOST_ANCHORS)
     from_target = sample_per_class(probabilities.argmax(1), MOST_ANCHORS)
     anchors = torch.cat([source[from_source], target[from_target]])
@@ -31,15 +33,19 @@ def second_opinion(
     matrix.diagonal().add_(PENALTY)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(matrix))
     known = F.one_hot(labels[from_source], classes).to(source.dtype)
+    everyone = torch.arange(len(target), device=target.device)
+    others = everyone[~torch.isin(everyone, from_target)]
 
     for _ in range(STEPS):
         wanted = torch.cat([known, probabilities[from_target]]) - 1 / classes
         weights = inverse @ wanted
-        scores = torch.cat([_kernel(block, anchors) @ weights for block in target.split(4096)])
+        scores = torch.empty_like(probabilities)
+        for block in others.split(4096):
+            scores[block] = _kernel(target[block], anchors) @ weights
         # For the anchors, the closed form of leaving each one out
         scores[from_target] = (wanted - weights / inverse.diagonal()[:, None])[len(known) :]
         logits = scores / scores.amax(1).mean().clamp(min=1e-6) / TEMPERATURE
-        probabilities = smooth(graph, pull_toward(logits, mix), 0.6)
+        probabilities = smooth(space.graph, pull_toward(logits, mix), 0.6)
     return probabilities
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +23,9 @@ def blocks_of(backbone: Any) -> list[nn.Module]:
     """The units that `model.train_blocks` counts: a ResNet's stages, a transformer's blocks."""
     if _family(backbone) == "ResNet":
         return [backbone.layer1, backbone.layer2, backbone.layer3, backbone.layer4]
-    containers = (getattr(backbone, name, None) for name in ("stages", "layers", "blocks", "features"))
+    containers = (
+        getattr(backbone, name, None) for name in ("stages", "layers", "blocks", "features")
+    )
     container = next((found for found in containers if isinstance(found, nn.Module)), backbone)
     return [child for child in container.children() if list(child.parameters())]
 
@@ -66,7 +69,7 @@ def fold_batch_norm(backbone: nn.Module) -> None:
         return
     for parent in list(backbone.modules()):
         children = list(parent.named_children())
-        for (name, layer), (next_name, next_layer) in zip(children, children[1:], strict=False):
+        for (name, layer), (next_name, next_layer) in pairwise(children):
             if type(layer) is nn.Conv2d and type(next_layer) is nn.BatchNorm2d:
                 setattr(parent, name, fuse_conv_bn_eval(layer, next_layer))
                 setattr(parent, next_name, nn.Identity())
@@ -97,7 +100,8 @@ def _class_token_block(block: Any, tokens: Tensor) -> Tensor:
     query = F.linear(normed[:, :1], weight[:width], biases[0])
     key, value = F.linear(normed, weight[width:], biases[1]).chunk(2, -1)
     query, key, value = (
-        part.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2) for part in (query, key, value)
+        part.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+        for part in (query, key, value)
     )
     scores = attention.q_norm(query) @ attention.k_norm(key).mT * attention.scale
     mixed = (torch.softmax(scores.float(), -1) @ value).transpose(1, 2).flatten(2)

@@ -89,7 +89,9 @@ class Classifier(nn.Module):
         """
         if not (chain := chain_of(self.backbone)):
             return (features := self.after_trunk(activations, blocks)), features
-        before = self._through(([] if blocks else chain.stem) + chain.blocks[blocks:-1], activations)
+        before = self._through(
+            ([] if blocks else chain.stem) + chain.blocks[blocks:-1], activations
+        )
         after = self._through(chain.blocks[-1:], before)
         features = self._through(chain.finish, after).float() * self.scale
         if after.dim() == 4:
@@ -99,9 +101,12 @@ class Classifier(nn.Module):
 
     def centre(self, images: Tensor) -> Tensor:
         """The one view that metrics and prediction use, of stored uint8 images (N, H, W, 3)."""
-        crop = self.spec.preprocessing.crop
-        margin = (images.shape[1] - crop) // 2
-        return to_pixels(images[:, margin : margin + crop, margin : margin + crop])
+        return self.crop(images.permute(0, 3, 1, 2)) / 255
+
+    def crop(self, images: Tensor) -> Tensor:
+        side = self.spec.preprocessing.crop
+        margin = (self.spec.preprocessing.resize - side) // 2
+        return images[..., margin : margin + side, margin : margin + side]
 
     def place(self, device: torch.device) -> "Classifier":
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -131,7 +136,9 @@ class Classifier(nn.Module):
         with refusing_damage(spec_file, msgspec.ValidationError):
             spec = msgspec.convert(require_format(spec_file, read_json(spec_file)), Spec)
         weights, _ = read_tensors(folder / WEIGHTS_FILE)
-        mismatch = InputError(f"{folder}: {WEIGHTS_FILE} is not the model that {SPEC_FILE} describes.")
+        mismatch = InputError(
+            f"{folder}: {WEIGHTS_FILE} is not the model that {SPEC_FILE} describes."
+        )
         if getattr(weights.get("head.weight"), "shape", None) != (len(spec.classes), spec.channels):
             raise mismatch
         with torch.random.fork_rng(devices=[]):
@@ -152,8 +159,3 @@ class Classifier(nn.Module):
             for step in steps:
                 x = step(x)
         return x
-
-
-def to_pixels(images: Tensor) -> Tensor:
-    """uint8 of shape (N, H, W, 3) to floats in 0..1 of shape (N, 3, H, W)."""
-    return images.permute(0, 3, 1, 2) / 255

@@ -60,7 +60,9 @@ def timm_config(backbone: str) -> Any:
         config = None
     if config is None:
         known = [*timm.list_models(), *timm.list_pretrained(), DIGITS_CNN]
-        nearest = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(backbone, known, 1))
+        nearest = "".join(
+            f" Did you mean {n}?" for n in difflib.get_close_matches(backbone, known, 1)
+        )
         raise InputError(f"unknown `backbone` {backbone!r}: it is no timm model.{nearest}")
     return config
 

@@ -15,11 +15,11 @@ from induda.models.domains import Domains
 from induda.params import DIGITS_CNN, AlignParams, Params
 from induda.training.augment import RECIPES, Recipe, augment
 from induda.training.feed import Feed, from_rows
+from induda.training.flow import TrainedFlow
 from induda.training.loop import decay, train
 from induda.training.optimiser import Group, Kind, Optimiser
 from induda.training.pseudo_labels import PseudoLabels
 from induda.training.rounds import Features
-from induda.training.flow import TrainedFlow
 
 STEPS_SUIT_IMAGES = 3000
 WARM_UP_STEPS = 15
@@ -52,7 +52,9 @@ def train_extractor(
         pixels = model.centre(batch) if setup.light else augment(batch, recipe, size, setup.flip)
         return model.trunk(pixels, setup.trunk_blocks)
 
-    def losses(classes: Tensor, source: Tensor, target: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
+    def losses(
+        classes: Tensor, source: Tensor, target: Tensor, *inputs: Tensor
+    ) -> dict[str, Tensor]:
         def ideal() -> Pair:
             fs, ft = stored.source[source].float(), stored.target[target].float()
             return ideal_features(trained.flow, fs, ft, masks[classes, None], noise, classes)
@@ -60,7 +62,9 @@ def train_extractor(
         xs, xt = map(prepare, inputs, feeds, recipes)
         live = domains.features(xs, xt, setup.trunk_blocks).unflatten(1, source.shape)
         pairing, distance = PAIRINGS[settings.loss], DISTANCES[settings.distance]
-        return alignment_losses(live, ideal, classes, model.head, pairing, distance, settings.softmax)
+        return alignment_losses(
+            live, ideal, classes, model.head, pairing, distance, settings.softmax
+        )
 
     steps = math.ceil(settings.steps * max(1, len(stored.target) / STEPS_SUIT_IMAGES))
     drawn = draw_batches(

@@ -7,8 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.models.classifier import to_pixels
-
 
 class Recipe(NamedTuple):
     area: tuple[float, float]  # of the crop, as a share of the image
@@ -43,7 +41,8 @@ def augment(images: Tensor, recipe: Recipe, size: int, flip: bool) -> Tensor:
     largest = max(1.0, math.sqrt(recipe.area[1]))
     width, height = (side * ratio).clamp(max=largest), (side / ratio).clamp(max=largest)
     left, down = (
-        uniform(-1, 1) * ((1 - extent).clamp(min=0) + 2 * recipe.shift) for extent in (width, height)
+        uniform(-1, 1) * ((1 - extent).clamp(min=0) + 2 * recipe.shift)
+        for extent in (width, height)
     )
     if flip:
         width = torch.where(uniform(0, 1) < 0.5, -width, width)
@@ -54,7 +53,8 @@ def augment(images: Tensor, recipe: Recipe, size: int, flip: bool) -> Tensor:
     grid = torch.stack(
         [x * angle.cos() - y * angle.sin() + left, x * angle.sin() + y * angle.cos() + down], -1
     )
-    pixels = F.grid_sample(to_pixels(images), grid, padding_mode="border", align_corners=False)
+    pixels = images.permute(0, 3, 1, 2) / 255
+    pixels = F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
     if not recipe.recolour:
         return pixels
 

@@ -54,14 +54,18 @@ def embed(
             append = stack.enter_context(write_rows(store_trunk, "trunk"))
         advance = stack.enter_context(progress(f"Embedding {what}", len(feed)))
         for start, batch in zip(range(0, len(feed), size), feed.in_order(size), strict=True):
-            trunk = fast.trunk(fast.centre(batch), blocks) if feed.holds_images else from_rows(batch)
+            trunk = (
+                fast.trunk(fast.centre(batch), blocks) if feed.holds_images else from_rows(batch)
+            )
             if append:
                 append(as_rows(trunk))
             found = outputs(trunk)
             if setup.mirror:
                 mirrored = outputs(fast.trunk(fast.centre(batch).flip(3), blocks))
                 found = [*((a + b) / 2 for a, b in zip(found, mirrored, strict=True)), found[0]]
-            results = results or [f.new_empty(len(feed), f.shape[1], dtype=torch.half) for f in found]
+            results = results or [
+                f.new_empty(len(feed), f.shape[1], dtype=torch.half) for f in found
+            ]
             for result, part in zip(results, found, strict=True):
                 result[start : start + size] = part
             advance(len(batch))
@@ -69,7 +73,9 @@ def embed(
         raise IndudaError(
             f"the features of {what} are not finite. Lower `align.lr`, or check the weights."
         )
-    return Embedded(results[0], results[-1 if setup.mirror else 0], results[1] if frozen_view else None)
+    return Embedded(
+        results[0], results[-1 if setup.mirror else 0], results[1] if frozen_view else None
+    )
 
 
 @torch.no_grad()

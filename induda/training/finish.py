@@ -5,7 +5,7 @@ from torch import Tensor
 
 from induda.method.class_mix import evenness
 from induda.method.flows import Flow
-from induda.method.heads import fit_ridge, predict_stored, sample_per_class
+from induda.method.heads import fit_ridge, sample_per_class, stored_logits
 from induda.method.probes import MOST_PROBED, probe_halves
 from induda.models.classifier import Classifier
 from induda.training.rounds import Features, History
@@ -27,7 +27,11 @@ def refit_head(model: Classifier, stored: Features, pseudo_labels: Tensor) -> No
 
 
 def label_free_scores(
-    model: Classifier, stored: Features, history: History, pseudo_labels: Tensor, predictions: Tensor
+    model: Classifier,
+    stored: Features,
+    history: History,
+    pseudo_labels: Tensor,
+    predictions: Tensor,
 ) -> dict[str, float]:
     """`pseudo_labels` are the labeller's on the final features, `predictions` the final model's."""
     classes = len(model.spec.classes)
@@ -39,7 +43,7 @@ def label_free_scores(
         return evenness(labels.bincount(minlength=classes) / len(labels))
 
     pseudo_labels = pseudo_labels.cpu()
-    on_source = predict_stored(model.head, stored.source).indices == stored.source_labels
+    on_source = stored_logits(model.head, stored.source).argmax(1) == stored.source_labels
     scores = {
         # The head as trained: the refitted one agrees with its pseudo-labels by construction
         "agreement": share(history.predictions[-1] == pseudo_labels),
@@ -56,7 +60,9 @@ def label_free_scores(
 
 
 @torch.no_grad()
-def probe_scores(flow: Flow, stored: Features, pseudo_labels: Tensor, masks: Tensor) -> dict[str, float]:
+def probe_scores(
+    flow: Flow, stored: Features, pseudo_labels: Tensor, masks: Tensor
+) -> dict[str, float]:
     if len(stored.target) < 4 or len(stored.source) < 4:
         return {}
     zs, zt = flow.encode(stored.source[:MOST_PROBED].float(), stored.target[:MOST_PROBED].float())

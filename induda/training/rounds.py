@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from induda.method.heads import predict_stored
+from induda.method.heads import stored_logits
 from induda.storage.tensors import read_tensors, write_tensors
 
 
@@ -16,6 +16,7 @@ class Features(NamedTuple):
     source: Tensor
     source_labels: Tensor
     target: Tensor
+    target_one_view: Tensor  # without the mirror image, as prediction computes them
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Features":
@@ -43,8 +44,8 @@ class History(NamedTuple):
         losses: Tensor | None = None,
     ) -> "History":
         """The record of one round."""
-        confidence, predictions = predict_stored(head, features.target)
-        correct = predict_stored(head, features.source).indices == features.source_labels
+        confidence, predictions = stored_logits(head, features.target).softmax(1).max(1)
+        correct = stored_logits(head, features.source).argmax(1) == features.source_labels
         return cls(
             predictions[None].cpu(),
             confidence.mean()[None].cpu(),

@@ -15,7 +15,9 @@ BATCH = 64
 RATE = 0.05
 
 
-def train_from_scratch(model: Classifier, feed: Feed, labels: Tensor, steps: int, flip: bool) -> None:
+def train_from_scratch(
+    model: Classifier, feed: Feed, labels: Tensor, steps: int, flip: bool
+) -> None:
     def losses(images: Tensor, truth: Tensor) -> dict[str, Tensor]:
         pixels = augment(images, RECIPES["digits"][0], model.spec.preprocessing.crop, flip)
         logits = model.head(model.features(pixels))

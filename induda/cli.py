@@ -1,0 +1,124 @@
+"""The command line. Each command imports what it needs, so that `--help` answers at once."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from induda.console import faults_as_messages, say
+
+app = typer.Typer(
+    help="Adapt an image classifier to a domain in which you have no labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_SOURCE = "Labelled images: class folders, an archive, a list, a CSV, Parquet, or a name."
+_TARGET = "The images to adapt to, in any of the same forms. They need no labels."
+Presets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--preset", metavar="NAME", help="demo, dinov2, resnet50, paper or light. May be repeated."
+    ),
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A value for params.yaml. May be repeated."),
+]
+Model = Annotated[Path, typer.Argument(help="A model folder, such as out/model.")]
+
+
+@app.command()
+def adapt(
+    source: Annotated[str, typer.Argument(help=_SOURCE)],
+    target: Annotated[str, typer.Argument(help=_TARGET)],
+    folder: Annotated[Path, typer.Option("--dir", help="The project folder.")] = Path(
+        "induda-project"
+    ),
+    presets: Presets = None,
+    assignments: Assignments = None,
+) -> None:
+    """The whole job: make a project, run it, and say how it went."""
+    from induda.commands.adapt import adapt
+    from induda.project.settings import parse_assignments
+
+    values = {"source": source, "target": target, **parse_assignments(assignments or [])}
+    raise typer.Exit(adapt(folder.expanduser(), presets or [], values))
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project folder.")],
+    source: Annotated[str | None, typer.Option(help=f"{_SOURCE} Without it: the demo.")] = None,
+    target: Annotated[str | None, typer.Option(help=_TARGET)] = None,
+    presets: Presets = None,
+    assignments: Assignments = None,
+) -> None:
+    """Make or update a project folder, in which `dvc repro` and `dvc exp run` work."""
+    from induda.project.create import initialised
+    from induda.project.settings import parse_assignments
+
+    domains = {
+        key: spec for key, spec in [("source", source), ("target", target)] if spec is not None
+    }
+    values = domains | parse_assignments(assignments or [])
+    with initialised(folder.expanduser(), presets or [], values) as params:
+        say(f"{params.source} > {params.target}, on {params.backbone}")
+        say(f"Ready. Run `dvc repro` in {folder.absolute()}.", "green")
+
+
+@app.command()
+def check(
+    source: Annotated[str, typer.Argument(help=_SOURCE)],
+    target: Annotated[str | None, typer.Argument(help=_TARGET)] = None,
+) -> None:
+    """Read the images, train nothing, and say what was found."""
+    from induda.commands.check import check
+
+    check(source, target)
+
+
+@app.command()
+def predict(
+    model: Model,
+    images: Annotated[list[str], typer.Argument(help="Image files, folders, archives or lists.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A .csv or .parquet file. Without it: CSV, printed."),
+    ] = None,
+) -> None:
+    """Label images: path, label and confidence."""
+    from induda.commands.predict import predict
+
+    predict(model, images, output and output.expanduser())
+
+
+@app.command()
+def export(
+    model: Model,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+) -> None:
+    """Write one self-contained ONNX file, and check it against torch."""
+    from induda.commands.export import export
+
+    export(model.expanduser(), output.expanduser())
+
+
+@app.command()
+def serve(
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="For the server. Without it: 4200, or a free one."),
+    ] = None,
+) -> None:
+    """Serve this project's Prefect deployments, on a server of our own unless one is configured."""
+    from induda.pipeline.serve import serve
+
+    serve(port)
+
+
+def main() -> None:
+    with faults_as_messages():
+        app()

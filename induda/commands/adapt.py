@@ -1,0 +1,32 @@
+"""`induda adapt`: `init`, the pipeline, and a short summary."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from induda import layout
+from induda.console import say
+from induda.project.create import initialised
+from induda.project.dvc import run_dvc
+from induda.report.verdict import judge
+from induda.storage.files import read_json
+
+
+def adapt(folder: Path, presets: Sequence[str], values: Mapping[str, Any]) -> int:
+    """Returns the exit code."""
+    with initialised(folder, presets, values):
+        if code := run_dvc(folder, []):
+            return code if code > 0 else 1
+    metrics = read_json(folder / layout.METRICS)
+    verdict = judge(metrics)
+    say(f"\nAdaptation changed the label of {metrics['changed']:.1%} of the target's images.")
+    if "accuracy" in metrics:
+        say(
+            f"Accuracy on the {metrics['scored_images']} that have a label: "
+            f"{metrics['accuracy']:.1%}, from {metrics['source_only_accuracy']:.1%} source only."
+        )
+    say(verdict.text(), verdict.colour)
+    say(f"Model:       {folder / layout.MODEL}")
+    say(f"Predictions: {folder / layout.PREDICTIONS}")
+    say(f"Report:      {folder / layout.REPORT}")
+    return 0

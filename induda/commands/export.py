@@ -1,0 +1,82 @@
+"""`induda export`: one ONNX file with the crop, the normalisation and the class names inside."""
+
+import importlib.util
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from induda.console import say
+from induda.errors import IndudaError, InputError
+from induda.models.classifier import Classifier
+from induda.storage.files import FORMAT, written_aside
+
+TOLERANCE = 1e-3  # between the two runtimes' probabilities
+
+
+class _Exported(nn.Module):
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(self.model.crop(images)).softmax(1)
+
+
+def export(folder: Path, output: Path) -> None:
+    if output.suffix.lower() != ".onnx":
+        raise InputError(f"{output} must end in .onnx.")
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError(
+            "export needs the `onnx` extra: `pip install onnx onnxruntime onnxscript`."
+        )
+    model = Classifier.load(folder, torch.device("cpu")).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network = _Exported(model).eval().requires_grad_(False)
+    side = model.spec.preprocessing.resize
+    # Smooth like photographs, to which a model answers less evenly than to noise
+    coarse = torch.rand(5, 3, 6, 6, generator=torch.Generator().manual_seed(0))
+    samples = nn.functional.interpolate(coarse, side, mode="bilinear")
+
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network,
+            (samples[:2],),
+            input_names=["images"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: "batch"},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
+    program.model.metadata_props.update(
+        format=str(FORMAT),
+        classes=json.dumps(model.spec.classes),
+        input=f"RGB from 0 to 1, squashed to {side} x {side} with antialiased bilinear resizing",
+    )
+    with written_aside(output) as partial:
+        partial.write_bytes(program.model_proto.SerializeToString())
+        difference = _largest_difference(partial, network, samples)
+        if not difference <= TOLERANCE:
+            raise IndudaError(
+                f"onnxruntime and torch differ by {difference:.1e}; nothing was written."
+            )
+    say(f"Wrote {output}. onnxruntime's probabilities are within {difference:.1e} of torch's.")
+    say(f"It takes float32 `images` of shape (batch, 3, {side}, {side}), RGB from 0 to 1.")
+
+
+def _largest_difference(file: Path, network: nn.Module, samples: Tensor) -> float:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(file.read_bytes(), providers=["CPUExecutionProvider"])
+    differences = [
+        torch.from_numpy(session.run(None, {"images": batch.numpy()})[0]) - network(batch)
+        for batch in samples.split([1, 4])  # other sizes than the traced one
+    ]
+    return float(torch.cat(differences).abs().max())

@@ -1,0 +1,108 @@
+"""`induda predict`: any number of images to a table, in constant memory."""
+
+import csv
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from induda import load
+from induda.console import progress, say, warn
+from induda.data.decode import Unreadable, decode, in_threads, read_bytes
+from induda.data.entries import Entry, as_text, is_image_name
+from induda.data.reader import require_reachable, stream_images
+from induda.data.survey import MAX_SKIPPED_SHARE
+from induda.errors import InputError
+from induda.storage.files import written_aside
+
+SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence", pa.float32())])
+
+Row = tuple[str, str, float]
+
+
+def predict(model: Path, specs: Sequence[str], output: Path | None) -> None:
+    for spec in specs:
+        require_reachable(spec)
+        if output and Path(spec).expanduser().resolve() == output.resolve():
+            raise InputError(f"{output} is also an input. Choose another file to write.")
+    if output and output.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{output} must end in .csv or .parquet.")
+    predictor = load(model)
+    from induda.device import keep_freed_memory
+
+    keep_freed_memory()
+    size = predictor.model.spec.preprocessing.resize
+    total = sum(1 for _ in _entries(specs))
+    paths: deque[str] = deque()
+    skipped = 0
+
+    def read(entry: Entry) -> tuple[Entry, np.ndarray | Unreadable]:
+        try:
+            return entry, decode(read_bytes(entry.file), entry.path, size)
+        except Unreadable as fault:
+            return entry, fault
+
+    def pixels() -> Iterator[np.ndarray]:
+        nonlocal skipped
+        with progress("Predicting", total) as advance:
+            for entry, found in in_threads(read, _entries(specs)):
+                advance(1)
+                if isinstance(found, Unreadable):
+                    warn(f"skipped {entry.path}: {found}.")
+                    skipped += 1
+                else:
+                    paths.append(entry.path)
+                    yield found
+
+    rows = ((paths.popleft(), *prediction) for prediction in predictor.classify(pixels()))
+    _write(rows, output)
+    if output:
+        say(f"{total - skipped} predictions are in {output}.", stderr=True)
+    if skipped > MAX_SKIPPED_SHARE * total:
+        raise InputError(f"{skipped} of the {total} images could not be read, and have no row.")
+
+
+def _entries(specs: Sequence[str]) -> Iterator[Entry]:
+    """Paths are relative to a lone folder, as in predictions.parquet, and otherwise led by it."""
+
+    def of(spec: str) -> Iterator[Entry]:
+        for entry in stream_images(spec):
+            if is_image_name(spec) and not Path(spec).expanduser().is_dir():
+                yield entry._replace(path=as_text(spec))
+            elif len(specs) > 1:
+                yield entry._replace(path=f"{as_text(spec).rstrip('/')}/{entry.path}")
+            else:
+                yield entry
+
+    return chain.from_iterable(map(of, specs))
+
+
+def _write(rows: Iterator[Row], output: Path | None) -> None:
+    if output is None:
+        return _write_csv(rows, sys.stdout)
+    with written_aside(output) as partial:
+        if output.suffix.lower() == ".csv":
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                return _write_csv(rows, file)
+        with pq.ParquetWriter(partial, SCHEMA) as writer:
+            while batch := list(islice(rows, 16384)):
+                writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=SCHEMA))
+
+
+def _write_csv(rows: Iterable[Row], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(SCHEMA.names)
+    writer.writerows((_as_text(path), _as_text(label), f"{p:.4f}") for path, label, p in rows)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. A plain number is no formula."""
+    is_formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell)
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,94 @@
+"""Running DVC in a project, so that no process or lock outlives the caller."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+
+from induda.errors import IndudaError
+from induda.lifeline import end_group, tethered
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Refuse if another run, ours or plain DVC's, is at work in `folder`; then keep ours out."""
+    scratch = folder / ".dvc" / "tmp"
+    scratch.mkdir(parents=True, exist_ok=True)
+    busy = IndudaError(f"another run is at work in {folder}. Wait for it to end; nothing changed.")
+    lock = FileLock(scratch / "induda.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise busy from None
+    try:
+        if any(map(_is_running_dvc, _dvc_lock_holders(scratch))):
+            raise busy
+        (scratch / "rwlock").unlink(missing_ok=True)  # what a killed run left, whole or not
+        yield
+    finally:
+        lock.release()
+
+
+def run_dvc(
+    folder: Path,
+    arguments: Sequence[str],
+    on_line: Callable[[str], None] | None = None,
+    environment: Mapping[str, str] | None = None,
+    abandoned: Callable[[], bool] = lambda: False,
+) -> int:
+    """Run `guard` with `arguments`, and return its exit code.
+
+    Its output goes to `on_line`, or else straight to ours. It is ended once `abandoned()`.
+    """
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    pipe = subprocess.PIPE if on_line else None
+    with tethered(
+        [sys.executable, "-m", "induda.project.guard", *arguments],
+        cwd=folder,
+        env={**os.environ, "PATH": path, "DO_NOT_TRACK": "1", **(environment or {})},
+        stdout=pipe,
+        stderr=pipe and subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        finished = threading.Event()
+
+        def watch() -> None:
+            while not finished.wait(0.5) and process.poll() is None and not abandoned():
+                pass
+            end_group(process)  # a stage that outlived DVC would keep the output open
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            if on_line and process.stdout:
+                for line in process.stdout:
+                    on_line(line.rstrip())
+            return process.wait()
+        finally:
+            finished.set()
+            watcher.join()
+
+
+def _dvc_lock_holders(scratch: Path) -> Iterator[int]:
+    with suppress(OSError, ValueError):
+        held = json.loads((scratch / "rwlock").read_bytes())
+        yield from (holder["pid"] for holder in held.get("write", {}).values())
+    with suppress(OSError, ValueError):
+        yield int((scratch / "lock").read_text())
+
+
+def _is_running_dvc(pid: int) -> bool:
+    """A killed run's number may since have gone to another program."""
+    try:
+        command = psutil.Process(pid).cmdline()[:3]
+    except psutil.Error:
+        return False
+    return any(Path(word).name in ("dvc", "induda.project.guard") for word in command)

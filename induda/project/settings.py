@@ -1,0 +1,130 @@
+"""Editing a `params.yaml` with presets and single values, while keeping its comments."""
+
+import io
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from induda.errors import InputError
+from induda.params import Params, dotted_keys, previous_table, read_yaml, require_known, validate
+
+TEMPLATE = Path(__file__).with_name("template")
+_PRESETS = Path(__file__).with_name("presets")
+_PATH_KEYS = ("source", "target", "weights")
+SPARE_ROUNDS = 2
+
+
+class Settings:
+    """A parameters file, addressed by dotted keys. What it lacks comes from the shipped one."""
+
+    def __init__(self, path: Path = TEMPLATE / "params.yaml") -> None:
+        self._shipped = _flat(read_yaml(TEMPLATE / "params.yaml", _yaml()))
+        self._document = read_yaml(path, _yaml()) or read_yaml(TEMPLATE / "params.yaml", _yaml())
+        if not isinstance(self._document, Mapping):
+            raise InputError(f"{path} holds no parameters. Remove it, and run `induda init`.")
+        present = _flat(self._document)
+        self.update({key: value for key, value in self._shipped.items() if key not in present})
+
+    def __getitem__(self, key: str) -> Any:
+        return _flat(self._document)[key]
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        for key, value in _flat(values).items():
+            require_known(key)
+            *sections, name = key.split(".")
+            place = self._document
+            for section in sections:
+                if not isinstance(place.get(section), Mapping):
+                    place[section] = CommentedMap()
+                place = place[section]
+            place[name] = _on_one_line(value)
+
+    def apply_presets(self, names: Iterable[str]) -> None:
+        """Left to right. One that names a backbone is a whole recipe, and clears earlier ones."""
+        known = {
+            path.stem: _flat(read_yaml(path, YAML(typ="safe"))) for path in _PRESETS.glob("*.yaml")
+        }
+        presets = []
+        for name in names:
+            if name not in known:
+                raise InputError(f"unknown preset {name!r}. Choose {', '.join(sorted(known))}.")
+            presets.append(known[name])
+        if any("backbone" in preset for preset in presets):
+            recipe = {"weights"}.union(*known.values())
+            self.update({key: self._shipped[key] for key in recipe})
+        for preset in presets:
+            self.update(preset)
+
+    def anchor_paths(self, base: Path) -> None:
+        """Make the paths that are relative to `base` work from any folder."""
+        self.update(anchored({key: self[key] for key in _PATH_KEYS}, base))
+
+    def finish(self, spare_rounds: int = SPARE_ROUNDS) -> Params:
+        """Fit the table of rounds to `rounds`, and validate."""
+        rounds = self["rounds"]
+        if isinstance(rounds, int) and 0 <= rounds <= 100:
+            self.update({"previous": previous_table(max(1, rounds + spare_rounds))})
+        return validate(YAML(typ="safe").load(self.text()))
+
+    def text(self) -> str:
+        written = io.StringIO()
+        _yaml().dump(self._document, written)
+        return written.getvalue()
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` as typed. A value is YAML, except a path, which stays text."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set needs KEY=VALUE, such as tau_frac=0.25, not {assignment!r}.")
+        try:
+            is_path = key in _PATH_KEYS and text != "null"
+            values[key] = text if is_path else YAML(typ="safe").load(text)
+        except YAMLError:
+            raise InputError(
+                f"parameter `{key}` cannot be {text!r}: it is not valid YAML."
+            ) from None
+    return values
+
+
+def anchored(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """`values`, with each path that exists made absolute. Names of data sets stay."""
+    paths = {
+        key: base / Path(value).expanduser()
+        for key, value in values.items()
+        if key in _PATH_KEYS and isinstance(value, str) and value
+    }
+    return {**values, **{key: os.path.abspath(p) for key, p in paths.items() if p.exists()}}
+
+
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    def value(key: str) -> Any:
+        section, _, name = key.partition(".")
+        return values[key] if key in values else values.get(section, {}).get(name)
+
+    return {key: value(key) for key in dotted_keys(values)}
+
+
+def _on_one_line(value: Any) -> Any:
+    if not isinstance(value, list | dict):
+        return value
+    inline = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
+    inline.fa.set_flow_style()
+    return inline
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.width = 4096
+    yaml.preserve_quotes = True
+    yaml.representer.add_representer(
+        type(None),
+        lambda representer, _: representer.represent_scalar("tag:yaml.org,2002:null", "null"),
+    )
+    return yaml

@@ -1,0 +1,103 @@
+"""Choosing what the report shows, and filling in `page.html`."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import torch
+from torch import Tensor
+
+from induda.models.classifier import Classifier
+from induda.report.embedding import embedding
+from induda.report.pictures import grad_cam, mask_picture, thumbnail
+from induda.report.verdict import judge
+from induda.storage.rows import Rows
+from induda.training.rounds import Features
+
+TYPICAL_IMAGES = 6
+MOST_CLASSES_PICTURED = 120
+DOUBTFUL_IMAGES = 24
+GRAD_CAM_IMAGES = 6
+
+Prediction = dict[str, Any]  # a row of predictions.parquet
+
+
+class Run(NamedTuple):
+    source: str
+    target: str
+    notes: list[str]
+    metrics: dict[str, float]
+    rounds: list[dict[str, float]]
+    shares: list[dict[str, Any]]
+    predictions: list[Prediction]
+    images: Rows
+    masks: Tensor
+    models: tuple[Classifier, Classifier]  # before and after
+    features: tuple[Features, Features]
+
+
+def render(run: Run) -> str:
+    classes = run.models[1].spec.classes
+    numbers = {name: number for number, name in enumerate(classes)}
+    rows = sorted(run.predictions, key=lambda row: row["row"])
+    confusion = Counter(
+        (numbers[r["true_label"]], numbers[r["label"]]) for r in rows if r["true_label"]
+    )
+    embeddings = [
+        embedding(
+            f.source, f.source_labels, f.target, torch.tensor([numbers[r[key]] for r in rows])
+        )
+        for f, key in zip(run.features, ("source_only_label", "label"), strict=True)
+    ]
+    # Neither confident nor backed by the clustering
+    doubtful = sorted(rows, key=lambda r: r["confidence"] - 0.5 * (r["label"] != r["pseudo_label"]))
+    changed = sorted(rows, key=lambda r: (r["label"] == r["source_only_label"], -r["confidence"]))
+    changed = list({r["label"]: r for r in reversed(changed[:200])}.values())
+    explained = sorted(changed, key=lambda r: r["label"] == r["source_only_label"])[
+        :GRAD_CAM_IMAGES
+    ]
+    images = torch.from_numpy(run.images.take(row["row"] for row in explained))
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+    environment.filters["picture"] = lambda row: thumbnail(run.images.take([row["row"]])[0])
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    return template.render(
+        run=run,
+        verdict=judge(run.metrics),
+        backbone=run.models[1].spec.backbone,
+        classes=classes,
+        class_rows=_class_rows(run.shares, rows),
+        doubtful=doubtful[:DOUBTFUL_IMAGES],
+        embeddings=embeddings,
+        masks=mask_picture(run.masks),
+        explained=zip(explained, *(grad_cam(model, images) for model in run.models), strict=True),
+        confusion=confusion,
+    )
+
+
+def _class_rows(shares: list[dict[str, Any]], rows: list[Prediction]) -> list[dict[str, Any]]:
+    predicted, labelled = defaultdict(list), defaultdict(list)
+    for row in sorted(rows, key=lambda r: (r["label"] != r["pseudo_label"], r["distance"])):
+        predicted[row["label"]].append(row)
+        labelled[row["true_label"]].append(row)
+    pictured = sorted(predicted, key=lambda name: -len(predicted[name]))[:MOST_CLASSES_PICTURED]
+
+    def accuracy(name: str, key: str) -> float | None:
+        own = labelled[name]
+        return sum(row[key] == name for row in own) / len(own) if own else None
+
+    return [
+        share
+        | {
+            "typical": predicted[name][:TYPICAL_IMAGES] if name in pictured else [],
+            "labelled": len(labelled[name]),
+            "accuracy": accuracy(name, "label"),
+            "source_only_accuracy": accuracy(name, "source_only_label"),
+        }
+        for share in shares
+        for name in [share["class"]]
+    ]

@@ -1,0 +1,64 @@
+"""Where jobs run: in the flow's own process, on one Dask worker per GPU, or on a Dask cluster."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from induda.errors import InputError
+
+
+class Seat(NamedTuple):
+    """A job's place on its worker."""
+
+    environment: dict[str, str]
+    abandoned: Callable[[], bool]
+
+
+def visible_gpus() -> list[str]:
+    """Values for CUDA_VISIBLE_DEVICES, found without the import of torch."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu.strip()]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True)
+    return listed.stdout.split() if listed.returncode == 0 else []
+
+
+def dask_runner(scheduler: str | None, workers: int) -> Any:
+    """A task runner on the cluster at `scheduler`, or else on `workers` of this machine."""
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise InputError(
+            "several GPUs or a cluster need the `dask` extra: `pip install prefect-dask`. Or "
+            "choose one GPU with the parameter `gpus`."
+        ) from None
+    if scheduler:
+        return DaskTaskRunner(address=scheduler)
+    # Threads suffice, as the stages are processes of their own, and they cannot outlive the flow
+    local = {"n_workers": workers, "threads_per_worker": 1, "processes": False}
+    return DaskTaskRunner(cluster_kwargs=local | {"dashboard_address": None, "memory_limit": 0})
+
+
+def current_seat(gpus: Sequence[str]) -> Seat:
+    worker = _dask_worker()
+    number = int(worker.name) if worker and gpus else 0
+    environment = {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpus else {}
+    if worker is None:
+        return Seat(environment, lambda: False)
+    # Dask cannot stop a running task: it only marks it, once no client wants its result
+    state = worker.state.tasks[worker.get_current_task()]
+    return Seat(environment, lambda: state.state == "cancelled")
+
+
+def _dask_worker() -> Any:
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].get_worker()
+    except ValueError:
+        return None
