@@ -42,7 +42,7 @@ stages:
     cmd: python -m induda.stages.embed
     deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]
     params: [seed]
-    outs: [out/embed, out/round-0/flow, out/round-0/align]
+    outs: [out/embed, out/round-0/labels, out/round-0/flow, out/round-0/align]
 
   pseudo-label:
     foreach: ${previous}
@@ -53,6 +53,7 @@ stages:
         - out/plan/rounds/${key}
         - out/pretrain
         - out/embed
+        - out/round-${item}/labels
         - out/round-${item}/align
       params: [seed, label]
       outs: ['out/round-${key}/labels']
@@ -97,6 +98,7 @@ stages:
       - out/pretrain
       - out/embed
       - out/masks.safetensors
+      - out/round-${rounds}/labels
       - out/round-${rounds}/flow
       - out/round-${rounds}/align
     params: [seed, rounds, label, evaluate]

@@ -23,6 +23,7 @@ label:
   method: refined           # refined | kmeans
   confident: [0.5, 0.625, 0.75, 0.875, 1.0]  # share of each class to train on, by round
   d0: null                  # a distance threshold, in place of those shares
+  memory: 0.5               # weight of the earlier rounds' soft labels
 
 batch:
   classes: 10               # classes in a batch

@@ -18,6 +18,7 @@ EMBED = OUT / "embed"
 BASELINE = PRETRAIN / "source-only"
 
 # Inside the folders of `pretrain`, `embed` and the rounds
+CENTRES = "centres.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 TRUNK = "trunk.safetensors"
 VIEWS = "views.safetensors"

@@ -44,6 +44,7 @@ class LabelParams(Section, frozen=True):
     method: Literal["refined", "kmeans"]
     confident: Annotated[list[Share], Meta(min_length=1)]
     d0: Share | None
+    memory: Annotated[float, Meta(ge=0, lt=1)]
 
 
 class BatchParams(Section, frozen=True):

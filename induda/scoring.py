@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from induda.method.class_mix import shares_of
 from induda.method.probes import mean_class_accuracy
 from induda.training.rounds import History
 
@@ -56,7 +57,7 @@ def by_class(
     classes: list[str], source_labels: Tensor, predictions: Tensor
 ) -> list[dict[str, Any]]:
     source, target = (
-        (labels.bincount(minlength=len(classes)) / len(labels)).tolist()
+        shares_of(labels, len(classes)).tolist()
         for labels in (source_labels, predictions)
     )
     return [

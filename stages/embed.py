@@ -40,6 +40,7 @@ def embed_target(params: Params) -> str:
     domains.save(layout.align(0) / layout.CHECKPOINT)
     stored.save(layout.align(0))
     history.save(layout.align(0))
+    leave_blank(layout.labels(0))
     leave_blank(layout.flow(0))
     return f"{len(feed)} target images, mean confidence {history.confidence.item():.2f}"
 

@@ -19,7 +19,7 @@ from induda.storage.tables import write_table
 from induda.storage.tensors import read_tensors
 from induda.training.finish import label_free_scores, probe_scores, refit_head
 from induda.training.flow import TrainedFlow
-from induda.training.pseudo_labels import label_target
+from induda.training.labelling import label_target
 from induda.training.rounds import Features, History
 
 
@@ -27,7 +27,7 @@ def evaluate(params: Params) -> str:
     device = start_stage(params.seed, "evaluate")
     last = layout.align(params.rounds)
     stored, history = Features.load(last, device), History.load(last)
-    labelling = label_target(stored, params.label)
+    labelling = label_target(stored, params.label, after_round=params.rounds)
     logits = first_logits = read_tensors(layout.EMBED / layout.SOURCE_ONLY, device)[0]["logits"]
     probes = {}
     if params.rounds:

@@ -1,16 +1,13 @@
-"""How common each class is in the target, and pulling soft labels toward that mix.
-
-Pulling toward equal sizes repairs classes that the domain shift has starved, and ruins a target
-whose classes really are unequal. So the pull follows the source centres' votes as far as those are
-too uneven for the shift to explain.
-"""
+"""How common each class is in the target, and pulling soft labels toward that mix."""
 
 import torch
 from torch import Tensor
 
-# Evenness of the votes: above the first the classes count as equal, below the second as voted
-EVEN, UNEVEN = 0.93, 0.83
 PULL = 0.7
+
+
+def shares_of(labels: Tensor, classes: int) -> Tensor:
+    return labels.bincount(minlength=classes) / len(labels)
 
 
 def evenness(shares: Tensor) -> float:
@@ -22,15 +19,9 @@ def evenness(shares: Tensor) -> float:
     return float(torch.special.entr(shares).sum().exp()) / len(shares)
 
 
-def trust_in_votes(shares: Tensor) -> float:
-    """From 0, for votes as even as a balanced target gives, to 1."""
-    return min(1.0, max(0.0, (EVEN - evenness(shares)) / (EVEN - UNEVEN)))
-
-
-def expected_mix(shares: Tensor, trust: float) -> Tensor:
-    """Equal sizes at a `trust` of 0, and the voted `shares` at 1."""
-    mix = (shares + 0.02 / len(shares)) ** trust
-    return mix / mix.sum()
+def as_mix(shares: Tensor) -> Tensor:
+    """`shares` with a little left for absent classes, so that they can come back."""
+    return (shares + 0.02 / len(shares)) / 1.02
 
 
 def pull_toward(logits: Tensor, mix: Tensor) -> Tensor:

@@ -9,8 +9,6 @@ NEIGHBOURS = 8
 ONE_SIDED_WEIGHT = 0.1  # of an edge that only one of its two images chose
 _BLOCK_ENTRIES = 2**24
 
-warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-
 
 def nearest_neighbours(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Cosines and indices (N, count) of each unit point's nearest others, found in blocks."""
@@ -33,10 +31,9 @@ def neighbour_graph(points: Tensor) -> Tensor:
     weights = weights.repeat(2)
     scale = points.new_zeros(len(points)).index_add_(0, rows, weights).clamp(min=1e-9).rsqrt()
     edges = torch.stack([rows, columns])
-    graph = torch.sparse_coo_tensor(
-        edges, scale[rows] * weights * scale[columns], (len(points),) * 2
-    )
-    return graph.coalesce().to_sparse_csr()
+    values = scale[rows] * weights * scale[columns]
+    with warnings.catch_warnings(action="ignore"):  # torch calls its sparse tensors beta
+        return torch.sparse_coo_tensor(edges, values, (len(points),) * 2).coalesce().to_sparse_csr()
 
 
 def smooth(graph: Tensor, probabilities: Tensor, reach: float) -> Tensor:

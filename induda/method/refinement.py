@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.class_mix import expected_mix, pull_toward
+from induda.method.class_mix import as_mix, pull_toward, shares_of
 from induda.method.graph import smooth
 from induda.method.kmeans import class_means, nearest_share
 
@@ -22,14 +22,7 @@ class Space(NamedTuple):
     source: Tensor  # (M, D)
     labels: Tensor  # (M)
     target: Tensor  # (N, D)
-    offset: Tensor  # (D): the target's mean less the source's
     graph: Tensor  # (N, N), sparse
-
-
-class Assumptions(NamedTuple):
-    trust: float = 0.0  # that class sizes are as the source centres vote, rather than equal
-    plain: float = 0.0  # weight of the plain cosine in those votes, beside the learnt metric
-    offset: float = 0.0  # share of the domains' offset that comes from the class mix, not the shift
 
 
 class Refined(NamedTuple):
@@ -40,34 +33,36 @@ class Refined(NamedTuple):
     centres: Tensor  # (C, D)
 
 
-def refine(space: Space, assumed: Assumptions) -> Refined:
-    source, labels, target, offset, graph = space
-    classes = int(labels.max()) + 1
+def refine(space: Space, mix: Tensor, follow_votes: bool, plain: float = 0.0) -> Refined:
+    """Label the target, with class sizes that start at `mix` (C).
+
+    With `follow_votes` they then follow the source centres' votes. `plain` is the weight in those
+    votes of the plain cosine, beside that of the learnt metric.
+    """
+    source, labels, target, graph = space
+    classes = len(mix)
     means = class_means(source, labels, classes)
-    means, offset = means - means.mean(0), offset - means.mean(0)
+    means = means - means.mean(0)
     # Neighbours mostly share a class, so their differences show what varies within one
     known_scatter = _scatter(source, labels, classes) + target.T @ (target - graph @ target)
     scatter = known_scatter
-    mix = means.new_full((classes,), 1 / classes)
-    contrast = 1.0
-
-    def target_mean() -> Tensor:
-        """Centring removed the domain's shift, and with it the mean of the classes present."""
-        return torch.lerp(contrast * mix @ means, offset, assumed.offset)
+    # Centring removed the domain's shift, and with it the mean of the classes that are present
+    target_mean = mix @ means
 
     for number in range(1, PASSES + 1):
         whiten = _whitening(scatter)
         anchors, centred = means @ whiten, target @ whiten
-        for _ in range(4 if number == 1 else 1):
-            cosines = _cosines(centred + target_mean() @ whiten, anchors)
-            if assumed.plain:
-                cosines = cosines.lerp(_cosines(target + target_mean(), means), assumed.plain)
+        for _ in range(4 if number == 1 and follow_votes else 1):
+            cosines = _cosines(centred + target_mean @ whiten, anchors)
+            if plain:
+                cosines = cosines.lerp(_cosines(target + target_mean, means), plain)
             voted = smooth(graph, (cosines / TEMPERATURE).softmax(1), 0.8).argmax(1)
-            votes = voted.bincount(minlength=classes).to(mix.dtype) / len(voted)
-            contrast = _contrast(centred, anchors, voted, votes)
-            mix = expected_mix(votes, assumed.trust)
+            votes = shares_of(voted, classes)
+            if follow_votes:
+                mix = as_mix(votes)
+                target_mean = _contrast(centred, anchors, voted, votes) * mix @ means
 
-        points = F.normalize(centred + target_mean() @ whiten)
+        points = F.normalize(centred + target_mean @ whiten)
         centres = anchors = F.normalize(anchors)
         for _ in range(4):
             probabilities = smooth(graph, pull_toward(points @ centres.T / TEMPERATURE, mix), 0.7)

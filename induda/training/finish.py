@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from induda.method.class_mix import evenness
+from induda.method.class_mix import evenness, shares_of
 from induda.method.flows import Flow
 from induda.method.heads import fit_ridge, sample_per_class, stored_logits
 from induda.method.probes import MOST_PROBED, probe_halves
@@ -40,7 +40,7 @@ def label_free_scores(
         return float(same.double().mean())
 
     def spread(labels: Tensor) -> float:
-        return evenness(labels.bincount(minlength=classes) / len(labels))
+        return evenness(shares_of(labels, classes))
 
     pseudo_labels = pseudo_labels.cpu()
     on_source = stored_logits(model.head, stored.source).argmax(1) == stored.source_labels

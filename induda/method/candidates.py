@@ -1,0 +1,65 @@
+"""Labelling under several guesses at the target's class sizes, and choosing without labels.
+
+Equal sizes repair classes that the shift has starved, and ruin a target whose classes really
+are unequal. No one guess always holds: a shift toward a class looks like more of that class.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from induda.method.class_mix import as_mix, evenness, shares_of
+from induda.method.graph import smooth
+from induda.method.refinement import Refined, Space, refine
+
+# Evenness of the source centres' votes, over which the preference for equal sizes fades in
+UNEVEN, EVEN = 0.89, 0.92
+SURE = 0.45  # the source-only model's mean confidence, from 0 at chance to 1
+
+
+def best_candidate(space: Space, source_only: Tensor) -> Refined:
+    """`source_only` (N, C) are the logits of a model that never saw the target."""
+    classes = source_only.shape[1]
+    uniform = source_only.new_full((classes,), 1 / classes)
+    smoothed = smooth(space.graph, (2 * source_only).softmax(1), 0.8)
+    source_only_mix = as_mix(shares_of(smoothed.argmax(1), classes))
+
+    equal = refine(space, uniform, follow_votes=False)
+    voted = refine(space, uniform, follow_votes=True)
+    from_source_only = refine(space, source_only_mix, follow_votes=True, plain=0.5)
+    centres = F.normalize(smoothed.T @ equal.points)
+    unrefined = equal._replace(probabilities=smoothed, mix=source_only_mix, centres=centres)
+
+    # Even votes are no accident among many classes. Between two, centring alone makes them so
+    fade = min(1.0, max(0.0, (evenness(equal.votes) - UNEVEN) / (EVEN - UNEVEN)))
+    for_equal = fade * (math.log(classes) - 0.5)
+    # An unsure source-only model tends to put a whole domain into one class
+    certainty = (float(source_only.softmax(1).amax(1).mean()) * classes - 1) / (classes - 1)
+    for_source_only = 6 * min(0.0, certainty - SURE)
+    preferences = (for_equal, 0.0, for_source_only, for_source_only)
+    candidates = (equal, voted, from_source_only, unrefined)
+    scores = [
+        preference + plausibility(candidate.probabilities.argmax(1), space.graph, source_only)
+        for preference, candidate in zip(preferences, candidates, strict=True)
+    ]
+    return candidates[scores.index(max(scores))]
+
+
+def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor) -> float:
+    """High where `labels` cut few of the graph's edges, and follow the source-only logits.
+
+    The last term keeps a class from being split for nothing. docs/results.md says how the weights
+    were set.
+    """
+    members = F.one_hot(labels, source_only.shape[1]).to(source_only.dtype)
+    between = members.T @ (graph @ members)
+    between = between / between.sum().clamp(min=1e-12)
+    cut = max(0.0, 1 - float(between.trace()))
+    diversity = 1 - float(between.sum(0).square().sum())
+
+    logits = source_only - source_only.mean(1, keepdim=True)
+    centred = [(table - table.mean(0)).flatten() for table in (logits, members)]
+    correlation = float(torch.cosine_similarity(*centred, dim=0))
+    return -math.log(cut + 0.01) + 3 * max(0.0, correlation) ** 2 - 2 * diversity

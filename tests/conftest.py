@@ -1,0 +1,48 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import draw_domain, run_stages
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "system" in item.path.parts[-2:]:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """Caches and servers of the tests' own. Pretrained weights stay in the user's cache."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        user_cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(user_cache / "huggingface")))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("PREFECT_HOME", str(home / "prefect"))
+        patch.setenv("DVC_SITE_CACHE_DIR", str(home / "dvc"))
+        patch.setenv("DO_NOT_TRACK", "1")
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        for name in ("INDUDA_DATA", "PREFECT_API_URL", "PREFECT_PROFILE", "FORCE_COLOR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Two small domains in class folders. Tests that change them work on a copy."""
+    root = tmp_path_factory.mktemp("shapes")
+    return draw_domain(root / "source", seed=0), draw_domain(
+        root / "target", seed=1, tint=(0.6, 1, 0.8)
+    )
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, shapes):
+    """The folder of a whole run on `shapes`."""
+    return run_stages(tmp_path_factory.mktemp("finished"), *shapes, report=True)

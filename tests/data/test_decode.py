@@ -1,0 +1,67 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from induda.data.decode import decode
+
+RED, BLUE, WHITE = (220, 30, 30), (30, 30, 220), (255, 255, 255)
+
+
+def halves(top=RED, bottom=BLUE, size=(64, 64), mode="RGB"):
+    image = Image.new(mode, size, top)
+    image.paste(bottom, (0, size[1] // 2, *size))
+    return image
+
+
+def colours(image, kind, **options):
+    """Of the decoded image's top and bottom."""
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    pixels = decode(file.getvalue(), "x", 16)
+    assert pixels.shape == (16, 16, 3) and pixels.dtype == np.uint8
+    return np.array([pixels[1, 8], pixels[14, 8]], dtype=int)
+
+
+def near(*expected):
+    return pytest.approx(np.array(expected), abs=6)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF"])
+def test_formats(kind):
+    assert colours(halves(), kind) == near(RED, BLUE)
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("P", "PNG"), ("CMYK", "JPEG"), ("CMYK", "TIFF")])
+def test_colour_modes(mode, kind):
+    image = halves().quantize() if mode == "P" else halves().convert(mode)
+    assert colours(image, kind) == near(RED, BLUE)
+
+
+def test_greyscale():
+    assert colours(halves(40, 200, mode="L"), "PNG") == near([40] * 3, [200] * 3)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF", "GIF"])
+def test_transparency_is_shown_on_white(kind):
+    assert colours(halves((*RED, 255), (0, 0, 0, 0), mode="RGBA"), kind) == near(RED, WHITE)
+
+
+@pytest.mark.parametrize(("kind", "order"), [("PNG", "<"), ("TIFF", "<"), ("TIFF", ">")])
+def test_16_bits_are_scaled(kind, order):
+    values = np.asarray(halves(40, 200, mode="L")).astype(np.uint16) * 257
+    image = Image.fromarray(values.astype(f"{order}u2"))
+    assert colours(image, kind) == near([40] * 3, [200] * 3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF", "PNG"])
+def test_exif_rotation_is_applied(kind):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert colours(halves().rotate(90), kind, exif=exif) == near(RED, BLUE)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (3000, 10), (9, 4000), (8200, 6100)])
+def test_sizes_and_shapes(size):
+    assert colours(halves(size=size), "JPEG", quality=98, subsampling=0) == near(RED, BLUE)

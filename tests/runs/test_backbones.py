@@ -1,0 +1,134 @@
+import numpy as np
+import onnxruntime
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from support import metrics_of, predictions_of, run_stages
+
+import induda
+from induda.commands.export import export
+from induda.errors import IndudaError, InputError
+from induda.models import weights as weights_module
+from induda.models.weights import weights_file
+from induda.storage.rows import Rows
+
+pytestmark = pytest.mark.slow
+
+# The last is of a family that has no chain, and so no stored trunk
+FAMILIES = ["resnet10t", "vit_tiny_patch16_224", "convnext_atto", "mobilenetv3_small_050"]
+
+
+def saved(name, folder):
+    torch.manual_seed(0)
+    model = timm.create_model(name)
+    with torch.no_grad():  # batch norm that has never seen an image lets a deep net's signal die
+        for _ in range(20 * name.startswith("mobilenet")):
+            model(torch.randn(4, 3, 64, 64))
+    save_file(model.state_dict(), folder / "weights.safetensors")
+    return str(folder / "weights.safetensors")
+
+
+@pytest.mark.parametrize("presets", [(), ("light",)], ids=["full", "light"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_any_family_trains_and_predicts_as_timm_would(name, presets, shapes, tmp_path):
+    values = {"backbone": name, "weights": saved(name, tmp_path), "image_size": 64}
+    run = run_stages(tmp_path, *shapes, presets, report=True, **values)
+    predictor, rows = induda.load(run / "out/model"), predictions_of(run)
+    found = predictor.predict(shapes[1] / row["path"] for row in rows)
+    assert [p.label for p in found] == [row["label"] for row in rows]
+
+    model = predictor.model.cpu()
+    assert model.spec.preprocessing.mean == timm.get_pretrained_cfg(name).mean
+    pixels = model.centre(torch.tensor(Rows(run / "out/target/images.safetensors").take([0, 1])))
+    expected = model.backbone((pixels - model.mean) / model.std) * model.scale
+    assert (model.for_inference().features(pixels) - expected).norm() < 0.1 * expected.norm()
+
+    checkpoint = load_file(run / "out/round-1/align/checkpoint.safetensors")
+    first_layer = next(model.backbone.named_parameters())[0]
+    assert "source.head.weight" in checkpoint
+    assert f"source.backbone.{first_layer}" not in checkpoint  # only what was trained
+    assert (run / "out/embed/trunk.safetensors").exists() == (
+        bool(presets) and name != FAMILIES[-1]
+    )
+
+
+def test_a_trunk_too_large_to_store_is_computed_again(shapes, tmp_path, monkeypatch):
+    values = {"backbone": "resnet10t", "weights": saved("resnet10t", tmp_path), "image_size": 64}
+    stored = run_stages(tmp_path / "stored", *shapes, ["light"], **values)
+    monkeypatch.setattr("induda.training.embedding.MAX_TRUNK_BYTES", 0)
+    again = run_stages(tmp_path / "again", *shapes, ["light"], **values)
+    assert not (again / "out/embed/trunk.safetensors").exists()
+    first, second = (
+        load_file(r / "out/round-1/align/features.safetensors")["target"].float()
+        for r in (stored, again)
+    )
+    assert (first - second).norm() < 0.05 * first.norm()
+
+
+def test_pretrained_weights_by_name_then_offline_with_a_second_backbone(
+    shapes, tmp_path, monkeypatch
+):
+    name = "resnet18.a1_in1k"
+    file = weights_file(name)
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it used the network"))
+    run = run_stages(
+        tmp_path, *shapes, ["light"], backbone=name, image_size=64, model__second_backbone=name
+    )
+    assert load_file(run / "out/model/model.safetensors")["backbone.conv1.weight"].equal(
+        load_file(file)["conv1.weight"]
+    )
+    assert set(load_file(run / "out/embed/views.safetensors")) == {"pretrained", "second"}
+    assert metrics_of(run)["accuracy"] >= 0.9
+
+
+@pytest.mark.parametrize("name", FAMILIES[:3])
+def test_onnx_gives_the_labels_of_predict(name, shapes, tmp_path):
+    values = {"backbone": name, "weights": saved(name, tmp_path), "image_size": 64, "rounds": 0}
+    run = run_stages(tmp_path, *shapes, ["light"], **values)
+    export(run / "out/model", tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    side, rows = session.get_inputs()[0].shape[-1], predictions_of(run)
+    images = [
+        Image.open(shapes[1] / r["path"]).resize((side, side), Image.Resampling.BILINEAR)
+        for r in rows
+    ]
+    batch = np.stack(images).transpose(0, 3, 1, 2).astype(np.float32) / 255
+    classes = induda.load(run / "out/model").classes
+    assert [classes[i] for i in session.run(None, {"images": batch})[0].argmax(1)] == [
+        r["label"] for r in rows
+    ]
+
+
+def test_incomplete_weights_never_mean_a_random_start(shapes, tmp_path):
+    whole = load_file(saved("resnet18", tmp_path))
+    save_file({k: v for k, v in whole.items() if "layer4" not in k}, tmp_path / "part.safetensors")
+    with pytest.raises(InputError, match="does not hold the weights of resnet18"):
+        run_stages(
+            tmp_path, *shapes, backbone="resnet18", weights=str(tmp_path / "part.safetensors")
+        )
+
+
+def test_a_weights_file_cannot_run_code(shapes, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"conv1.weight": Trap()}, tmp_path / "weights.pth")
+    with pytest.raises(InputError, match="does not load"):
+        run_stages(tmp_path, *shapes, backbone="resnet10t", weights=str(tmp_path / "weights.pth"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_that_cannot_be_fetched_say_how_to_supply_them(monkeypatch):
+    monkeypatch.setattr(weights_module, "_on_disk", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(IndudaError, match=r"could not fetch .* Set the parameter `weights`"):
+        weights_file("resnet10t")
+
+
+@pytest.mark.parametrize("name", ["resnet5O", "resnet50.nope", "hf-hub:someone/model", "../x"])
+def test_an_unknown_backbone_is_refused(name):
+    with pytest.raises(InputError, match="unknown `backbone`"):
+        weights_file(name)

@@ -1,0 +1,184 @@
+import csv
+import io
+import json
+import shutil
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from support import command, draw_domain, predictions_of, run_stages
+
+import induda
+from induda import InputError
+from induda.commands.export import export
+from induda.commands.predict import predict
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture(scope="module")
+def model(finished):
+    return finished / "out/model"
+
+
+def test_paths_pil_images_and_arrays_give_the_runs_predictions(finished, model, shapes):
+    rows = predictions_of(finished)
+    paths = [shapes[1] / row["path"] for row in rows]
+    arrays = np.stack([Image.open(path) for path in paths])
+    predictor = induda.load(model)
+    for images in (paths, map(str, paths), map(Image.open, paths), arrays, list(arrays / 255)):
+        found = predictor.predict(images)
+        assert [p.label for p in found] == [row["label"] for row in rows]
+        assert [p.confidence for p in found] == pytest.approx(
+            [r["confidence"] for r in rows], abs=0.03
+        )
+    for one in (paths[0], str(paths[0]), Image.open(paths[0]), arrays[0]):
+        assert [p.label for p in predictor.predict(one)] == [rows[0]["label"]]
+    assert predictor.predict([]) == []
+
+
+def test_a_reused_buffer_is_read_as_it_was(model, shapes):
+    paths = sorted(shapes[1].glob("*/*"))
+
+    def frames():
+        buffer = np.empty((32, 32, 3), np.uint8)
+        for path in paths:
+            buffer[:] = Image.open(path)
+            yield buffer
+
+    assert induda.load(model).predict(frames()) == induda.load(model).predict(paths)
+
+
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        (np.zeros((3, 32, 32), np.uint8), "channels first"),
+        (np.full((32, 32, 3), 200.0), "between 0 and 1"),
+        (np.full((32, 32, 3), np.nan), "between 0 and 1"),
+        ([np.zeros((3, 32, 32))], "must have shape"),
+        ("nowhere.png", "no such file"),
+        (".", "is a folder"),
+    ],
+)
+def test_an_ambiguous_image_is_refused(model, image, message):
+    with pytest.raises(InputError, match=message):
+        induda.load(model).predict(image)
+
+
+def test_memory_does_not_grow_with_the_number_of_images(model):
+    predictor = induda.load(model)
+
+    def peak(count):
+        tracemalloc.start()
+        images = (np.zeros((64, 64, 3), np.uint8) for _ in range(count))
+        assert sum(1 for _ in predictor.stream(images)) == count
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(4500) < 1.5 * peak(1500)
+
+
+def test_the_command_writes_csv_and_parquet(finished, model, shapes, tmp_path, capsys):
+    expected = [(row["path"], row["label"]) for row in predictions_of(finished)]
+    predict(model, [str(shapes[1])], None)
+    printed = capsys.readouterr().out
+    assert [(r["path"], r["label"]) for r in csv.DictReader(io.StringIO(printed))] == expected
+    predict(model, [str(shapes[1])], tmp_path / "p.csv")
+    assert (tmp_path / "p.csv").read_text() == printed
+    predict(
+        model, [str(shapes[1] / "bar"), str(shapes[1] / "ring/2-0.png")], tmp_path / "p.parquet"
+    )
+    paths = pq.read_table(tmp_path / "p.parquet")["path"].to_pylist()
+    assert len(paths) == 11 and all(Path(path).is_file() for path in paths)
+
+
+def test_the_command_names_what_it_skips_and_overwrites_no_input(model, shapes, tmp_path, capsys):
+    images = shutil.copytree(shapes[1], tmp_path / "images")
+    (images / "bar/broken.png").write_bytes(b"x")
+    predict(model, [str(images)], None)
+    printed = capsys.readouterr()
+    assert "skipped bar/broken.png" in printed.err and len(printed.out.splitlines()) == 31
+    (tmp_path / "t.csv").write_text("path\nimages/bar/0-0.png\n")
+    with pytest.raises(InputError, match="also an input"):
+        predict(model, [str(tmp_path / "t.csv")], tmp_path / "t.csv")
+
+
+def test_names_stay_text_in_csv(tmp_path, capsys):
+    images = draw_domain(tmp_path / "images", 0, ("=1+1", "-1", 'a,"b'))
+    predict(run_stages(tmp_path / "run", images, images) / "out/model", [str(images)], None)
+    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    assert {row["label"] for row in rows} == {"'=1+1", "-1", 'a,"b'}
+    assert not any(row["path"].startswith(("=", "-")) for row in rows)
+
+
+@pytest.mark.slow
+def test_the_model_stands_alone(model, shapes, tmp_path):
+    shutil.copytree(model, tmp_path / "model")
+    script = (
+        f"import induda, sys; print(induda.load('model').predict({str(shapes[1] / 'bar/0-0.png')!r}))\n"
+        "assert not {'dvc', 'prefect', 'induda.stages', 'induda.project'} & set(sys.modules)"
+    )
+    assert "label='bar'" in command(sys.executable, "-c", script, cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_onnx_is_one_file_with_the_class_names_and_no_local_path(model, tmp_path):
+    export(model, tmp_path / "m.onnx")
+    assert [file.name for file in tmp_path.iterdir()] == ["m.onnx"]
+    exported = onnx.load(tmp_path / "m.onnx")
+    metadata = {entry.key: entry.value for entry in exported.metadata_props}
+    assert json.loads(metadata["classes"]) == ["bar", "disc", "ring"]
+    assert exported.graph.input[0].type.tensor_type.shape.dim[0].dim_param
+    assert b".py" not in (tmp_path / "m.onnx").read_bytes()[:20_000]
+
+
+def test_a_model_of_format_1_still_loads(shapes):
+    """Every later version must pass this with the fixture unchanged."""
+    paths = sorted(shapes[1].glob("*/*"))
+    found = induda.load(FORMAT_1).predict(paths)
+    assert [prediction.label for prediction in found] == [path.parent.name for path in paths]
+
+
+def edit_spec(**changes):
+    def edit(folder):
+        spec = json.loads((folder / "model.json").read_text())
+        (folder / "model.json").write_text(json.dumps(spec | changes))
+
+    return edit
+
+
+def cut(name):
+    return lambda folder: (folder / name).write_bytes((folder / name).read_bytes()[:-40])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (cut("model.safetensors"), "cut short"),
+        (cut("model.json"), "cut short"),
+        (lambda f: (f / "model.json").unlink(), "not a model folder"),
+        (lambda f: (f / "model.safetensors").unlink(), "is missing"),
+        (lambda f: (f / "model.json").write_text('{"architectures": []}'), "not written by IndUDA"),
+        (
+            lambda f: save_file(load_file(FORMAT_1 / "model.safetensors"), f / "model.safetensors"),
+            "not written by",
+        ),
+        (lambda f: torch.save({}, f / "model.safetensors"), "damaged"),
+        (edit_spec(format=2), "Upgrade IndUDA"),
+        (edit_spec(classes=["one"]), "is not the model that"),
+        (edit_spec(preprocessing=None), "damaged"),
+    ],
+)
+def test_a_damaged_foreign_or_newer_model_is_refused(tmp_path, damage, message):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "model")
+    damage(folder)
+    with pytest.raises(InputError, match=message):
+        induda.load(folder)

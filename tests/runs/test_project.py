@@ -1,0 +1,196 @@
+"""Parameters, presets and `induda init`."""
+
+import sys
+
+import pytest
+from ruamel.yaml import YAML
+from support import CHECKOUT, command
+
+from induda.errors import IndudaError, InputError
+from induda.fingerprint import files_used
+from induda.params import dotted_keys, read_params
+from induda.project.create import initialised
+from induda.project.settings import TEMPLATE, parse_assignments
+from induda.stages.plan import STAGES
+
+SHIPPED = (TEMPLATE / "params.yaml").read_text()
+
+
+def init(folder, *presets, **values):
+    with initialised(folder, presets, values):
+        return read_params(folder / "params.yaml")
+
+
+def test_the_checkout_has_the_shipped_keys_and_a_new_project_the_shipped_file(tmp_path):
+    checkout, shipped = (
+        YAML().load(text) for text in ((CHECKOUT / "params.yaml").read_text(), SHIPPED)
+    )
+    assert list(dotted_keys(checkout)) == list(dotted_keys(shipped))
+    init(tmp_path)
+    assert (tmp_path / "params.yaml").read_text() == SHIPPED
+    assert command("git", "status", "--short", cwd=tmp_path) == ""
+
+
+def test_presets_combine_and_keep_comments_and_edits(tmp_path):
+    init(tmp_path, tau_frac=0.25)
+    with (tmp_path / "params.yaml").open("a") as file:
+        file.write("# my note\n")
+    params = init(tmp_path, "paper", "light", seed=3)
+    assert (params.label.method, params.model.light, params.rounds, params.seed) == (
+        "kmeans",
+        True,
+        3,
+        3,
+    )
+    params = init(tmp_path, "dinov2")
+    assert (params.label.method, params.model.light, params.rounds, params.tau_frac) == (
+        "refined",
+        False,
+        4,
+        0.25,
+    )
+    assert init(tmp_path, "light").backbone.startswith("vit_small_patch14_dinov2")
+    assert (tmp_path / "params.yaml").read_text().count("#") == SHIPPED.count("#") + 1
+
+
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_own_images_get_dinov2_and_without_a_gpu_light(
+    tmp_path, shapes, monkeypatch, capsys, has_gpu
+):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
+    monkeypatch.chdir(shapes[0].parent)
+    params = init(tmp_path, source="source", target="target/")
+    assert "dinov2" in params.backbone and params.model.light != has_gpu
+    assert ("`light`" in capsys.readouterr().out) != has_gpu
+    assert (params.source, params.target) == tuple(map(str, shapes))
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("tau_frac=1.5", "`tau_frac` cannot be 1.5"),
+        ("tau_frac=0,5", "`tau_frac` cannot be '0,5'"),
+        ("tau_frac=.nan", "`tau_frac` cannot be nan"),
+        ("taufrac=0.5", "Did you mean `tau_frac`"),
+        ("gamma=1", "Did you mean `align.gamma`"),
+        ("flow.kind=glow", "expected coupling or doublemap or two-flows"),
+        ("label.confident=[0.5, 2]", "`label.confident` cannot be"),
+        ("rounds=-1", "`rounds` cannot be -1"),
+        ("flow=3", "`flow` cannot be 3"),
+        ("backbone=resnet5O", "Did you mean resnet50"),
+        ("seed", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_value_is_named_and_nothing_is_written(tmp_path, assignment, message):
+    with pytest.raises(InputError, match=message):
+        init(tmp_path / "new", **parse_assignments([assignment]))
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_unknown_preset_and_a_missing_path_are_refused(tmp_path):
+    with pytest.raises(InputError, match="unknown preset 'lite'"):
+        init(tmp_path, "lite")
+    with pytest.raises(InputError, match="nowhere does not exist"):
+        init(tmp_path, "demo", source="nowhere", target="digits/fonts")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: (
+            text.replace("3.0e-4", "3e-4").replace("light: false", "light: False").encode()
+        ),
+    ],
+    ids=["Notepad", "typed"],
+)
+def test_params_as_people_save_them(tmp_path, saved):
+    expected = init(tmp_path)
+    (tmp_path / "params.yaml").write_bytes(saved(SHIPPED))
+    assert read_params(tmp_path / "params.yaml") == expected == init(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SHIPPED.replace("rounds: 4  ", "rounds: 9  ", 1), r"Run `induda init \. --set rounds=9`"),
+        (SHIPPED.replace("seed: 0", ""), "`seed` is missing"),
+        (SHIPPED + "seed: 1\n", "duplicate key"),
+        (SHIPPED.replace("  blocks", "\tblocks"), "not valid YAML"),
+        ("", "holds no parameters"),
+    ],
+    ids=["too many rounds", "missing", "twice", "tab", "empty"],
+)
+def test_a_broken_params_file_gets_its_cause_and_remedy(tmp_path, text, message):
+    init(tmp_path)
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_params(tmp_path / "params.yaml")
+    if "YAML" not in message and "duplicate" not in message:
+        assert init(tmp_path).seed == 0
+
+
+@pytest.mark.parametrize("name", ["params.yaml", "dvc.yaml", "out"])
+def test_init_refuses_a_folder_with_someone_elses_files(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="IndUDA did not write it"):
+        init(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == [name]
+
+
+def test_init_adds_to_a_repository_without_touching_its_history_or_edits(tmp_path):
+    command("git", "init", cwd=tmp_path)
+    (tmp_path / ".gitignore").write_text("secret")
+    command("git", "add", ".", cwd=tmp_path)
+    command(
+        "git",
+        "-c",
+        "user.name=x",
+        "-c",
+        "user.email=x@localhost",
+        "commit",
+        "-m",
+        "mine",
+        cwd=tmp_path,
+    )
+    init(tmp_path)
+    (tmp_path / "dvc.yaml").write_text("edited")
+    init(tmp_path)
+    assert (tmp_path / "dvc.yaml").read_text() == "edited"
+    assert (tmp_path / ".gitignore").read_text().startswith("secret\n/out/\n")
+    assert command("git", "log", "--format=%s", cwd=tmp_path) == "mine\n"
+
+
+def test_a_second_run_in_one_project_changes_nothing(tmp_path):
+    with initialised(tmp_path, [], {}), pytest.raises(IndudaError, match="another run is at work"):
+        init(tmp_path, seed=1)
+    assert (tmp_path / "params.yaml").read_text() == SHIPPED
+
+
+def test_only_scoring_stages_depend_on_the_targets_paths_and_labels():
+    stages = YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"]
+    with_labels = {"out/target/index.parquet", "out/plan/${item}.parquet", "out/plan", "out/target"}
+    readers = {
+        name
+        for name, stage in stages.items()
+        if with_labels & set(stage.get("do", stage).get("deps", []))
+    }
+    assert readers == {"split", "evaluate", "report"}
+
+
+def test_each_stage_depends_on_the_code_that_it_uses():
+    def users(file):
+        return {stage for stage in STAGES if file in files_used(stage)}
+
+    assert users("method/alignment.py") == {"align"}
+    assert users("method/distances.py") == {"flow", "align", "evaluate"}
+    assert users("method/refinement.py") == {"pseudo_label", "evaluate"}
+    assert users("report/page.html") == {"report"}
+
+
+@pytest.mark.parametrize(
+    "module", ["cli", "stages.plan", "stages.split", "stages.align", "commands.adapt"]
+)
+def test_quick_entry_points_do_not_import_torch(module):
+    script = f"import sys, induda.{module}; print(sorted({{'torch', 'prefect', 'dvc'}} & set(sys.modules)))"
+    assert command(sys.executable, "-c", script) == "[]\n"

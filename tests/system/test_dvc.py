@@ -1,0 +1,166 @@
+"""The pipeline under real DVC."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from PIL import Image
+from support import (
+    QUICK_OPTIONS,
+    command,
+    metrics_of,
+    predictions_of,
+    processes_in,
+    stages_run,
+    wait_for,
+)
+
+ROUND_1 = ["pseudo-label 1", "flow 1", "align 1"]
+END = ["evaluate", "report"]
+KILLS = int(os.environ.get("INDUDA_TEST_KILLS", "4"))
+
+
+def test_the_demo_gains_ten_points_and_dvc_shows_it(tmp_path):
+    command("induda", "init", tmp_path)
+    assert "WARNING" not in command("dvc", "repro", cwd=tmp_path)
+    metrics = metrics_of(tmp_path)
+    assert metrics["accuracy"] >= max(0.9, metrics["source_only_accuracy"] + 0.1)
+    assert "source_only_accuracy" in command("dvc", "metrics", "show", cwd=tmp_path)
+    plots = json.loads(command("dvc", "plots", "show", "--json", cwd=tmp_path))
+    assert len(plots["data"]) == 3 and "errors" not in plots
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory, shapes):
+    """A finished project, whose images lie under names that a shell or DVC would expand."""
+    root = tmp_path_factory.mktemp("dvc")
+    images = root / "a b; touch injected ${x} $(touch injected)"
+    domains = [shutil.copytree(domain, images / domain.name) for domain in shapes]
+    adapt = ["induda", "adapt", *domains, "--dir", root / "project", "--preset", "demo", *QUICK_OPTIONS]
+    return root / "project", domains, adapt, command(*adapt)
+
+
+@pytest.fixture
+def project(first_run, tmp_path):
+    return shutil.copytree(first_run[0], tmp_path / "project")
+
+
+def test_adapt_does_the_whole_job_in_plain_lines_and_then_nothing(first_run):
+    folder, _, adapt, output = first_run
+    ran = stages_run(output)
+    assert ran[:2] == ["download", "plan"] and ran[4:] == ["pretrain", *ran[5:7], *ROUND_1, *END]
+    assert set(ran[2:4]) == {"split source", "split target"}  # bad images stop it before training
+    assert "\x1b" not in output and "\r" not in output
+    assert f"Model:       {folder}/out/model" in output and "The run looks healthy." in output
+    assert not list(folder.parent.rglob("injected"))
+    assert stages_run(command(*adapt)) == ["plan"]
+
+
+def test_only_what_changed_runs_again(project):
+    assert stages_run(command("dvc", "repro", cwd=project)) == ["plan"]
+    output = command("dvc", "exp", "run", "-S", "tau_frac=0.25", cwd=project)
+    assert stages_run(output) == ["plan", "masks", "flow 1", "align 1", *END]
+    output = command("dvc", "exp", "run", "-S", "rounds=2", cwd=project)
+    assert stages_run(output) == ["plan", "pseudo-label 2", "flow 2", "align 2", *END]
+    assert "accuracy" in command("dvc", "exp", "show", "--csv", cwd=project)
+
+
+def test_an_edited_added_or_removed_image_reruns_what_uses_it(first_run, project):
+    file = first_run[1][1] / "bar/0-0.png"
+    original, times = file.read_bytes(), file.stat()
+    try:
+        Image.open(file).rotate(3).save(file)
+        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+        ran = stages_run(command("dvc", "repro", cwd=project))
+        assert ran == ["plan", "split target", "embed", *ROUND_1, *END]
+        file.rename(file.parent.parent / "ring/moved.png")  # the same pixels, under another label
+        assert stages_run(command("dvc", "repro", cwd=project)) == ["plan", "split target", *END]
+    finally:
+        (file.parent.parent / "ring/moved.png").unlink(missing_ok=True)
+        file.write_bytes(original)
+
+
+def test_a_bad_parameter_or_path_gets_one_message_before_any_work(project):
+    for assignment, message in [("tau_frac=2", "`tau_frac` cannot be 2"), ("target=nowhere", "nowhere does not exist")]:
+        command("git", "checkout", "params.yaml", cwd=project)
+        output = command("dvc", "exp", "run", "-S", assignment, cwd=project, code=255)
+        assert output.count(message) == 1 and "Traceback" not in output
+        assert stages_run(output) == []
+
+
+def test_a_nan_loss_fails_its_stage_and_the_earlier_model_stays(first_run, project):
+    before = (project / "out/model/model.safetensors").read_bytes()
+    adapt = [*first_run[2], "--dir", project, "--set", "flow.lr=1e6", "--set", "flow.steps=20"]
+    for _ in range(2):  # so it was not cached as done
+        output = command(*adapt, code=1)
+        assert "error: round 1, flow: the loss term `" in output and "Traceback" not in output
+    assert "still in out/model" in output
+    assert (project / "out/model/model.safetensors").read_bytes() == before
+
+
+def with_fault(tmp_path, stage, code):
+    """An environment in which `code` runs at the start of `stage`'s process."""
+    (tmp_path / "fault").mkdir()
+    script = f"import os, resource\nif os.environ.get('DVC_STAGE') == {stage!r}:\n    {code}\n"
+    (tmp_path / "fault/sitecustomize.py").write_text(script)
+    return os.environ | {"PYTHONPATH": str(tmp_path / "fault")}
+
+
+def test_a_full_disk_is_named_and_the_earlier_model_can_be_had_back(project, tmp_path):
+    before = (project / "out/model/model.safetensors").read_bytes()
+    command("induda", "init", project, "--set", "evaluate.refit_head=false")
+    fill = "os.makedirs('out/model'); os.symlink('/dev/full', 'out/model/.model.safetensors.0.partial')"
+    output = command("dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "evaluate", fill))
+    assert "the disk is full" in output and "Traceback" not in output
+    advice = output.split("` brings back")[0].rpartition("`")[2]
+    command(*advice.split(), cwd=project)
+    assert (project / "out/model/model.safetensors").read_bytes() == before
+    assert stages_run(command("dvc", "repro", cwd=project)) == ["plan", *END]
+
+
+def test_running_out_of_memory_names_the_setting(project, tmp_path):
+    command("induda", "init", project, "--set", "batch.per_class=100", "--set", "flow.steps=0", "--set", "align.steps=1000000")
+    limit = "resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))"
+    output = command("dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "align@1", limit))
+    assert "memory ran out. Lower `batch.classes`" in output and "Traceback" not in output
+
+
+def test_a_second_run_says_so_and_a_kill_leaves_no_process(first_run, project):
+    adapt = [*first_run[2], "--dir", project]
+    with subprocess.Popen([*adapt, "--set", "flow.steps=100000"], stdout=subprocess.DEVNULL) as first:
+        try:
+            wait_for(lambda: processes_in(project, "stages.flow"))
+            params = (project / "params.yaml").read_text()
+            assert "another run is at work" in command(*adapt, code=1)
+            assert "is busy" in command("dvc", "repro", cwd=project, code=255)
+            assert (project / "params.yaml").read_text() == params
+        finally:
+            first.kill()
+    wait_for(lambda: not processes_in(project), 10)
+    command(*adapt)
+    assert predictions_of(project) == predictions_of(first_run[0])
+
+
+def test_kills_at_random_moments_change_no_prediction(first_run, tmp_path):
+    """INDUDA_TEST_KILLS=20 is the long form."""
+    adapt = [*first_run[2], "--dir", tmp_path]
+    moments = random.Random(0)
+    for _ in range(KILLS):
+        with subprocess.Popen(adapt, stdout=subprocess.PIPE, text=True) as process:
+            process.stdout.readline()  # then the moment is within a stage that has work to do
+            time.sleep(moments.uniform(0, 2 + 16 / KILLS))
+            process.send_signal(signal.SIGKILL)
+        wait_for(lambda: not processes_in(tmp_path), 10)
+    command(*adapt)
+    assert predictions_of(tmp_path) == predictions_of(first_run[0])
+
+
+def test_a_lock_file_cut_by_a_kill_costs_no_training(first_run, project):
+    lock = project / "dvc.lock"
+    lock.write_text(lock.read_text().partition("align@1")[0] + "align@1:\n    cm")
+    assert stages_run(command(*first_run[2], "--dir", project)) == ["plan"]

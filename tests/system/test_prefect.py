@@ -1,0 +1,196 @@
+"""The flow, on a real Prefect server and a real Dask cluster, both on loopback."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+import tomllib
+import urllib.request
+
+import pyarrow.parquet as pq
+import pytest
+from safetensors.numpy import load_file
+from support import QUICK, QUICK_OPTIONS, command, draw_domain, processes_in, stages_run, wait_for
+
+TINY = {"presets": ["demo"], "overrides": QUICK}
+
+
+@contextlib.contextmanager
+def running(words, log, **options):
+    with log.open("w") as file, subprocess.Popen(list(map(str, words)), stdout=file, stderr=file, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A miniature Office-Home archive in the official layout. Product's images are broken."""
+    root = tmp_path_factory.mktemp("data")
+    top = root / "loose/OfficeHomeDataset_10072016"
+    for seed, domain in enumerate(["Art", "Clipart", "Product", "Real World"]):
+        draw_domain(top / domain, seed, ("Alarm_Clock", "Backpack", "TV"), 6)
+    for file in top.glob("Product/*/*"):
+        file.write_bytes(b"")
+    (top / "ImageInfo.csv").write_text("Category,Class,Image\n")
+    shutil.make_archive(root / "sets/office-home/OfficeHomeDataset_10072016", "zip", top.parent)
+    return root / "sets"
+
+
+class Served:
+    def __init__(self, folder):
+        self.folder = folder
+        self.url = tomllib.loads((folder / "prefect.toml").read_text())["api"]["url"]
+
+    def start(self, deployment, *options, code=0, **parameters):
+        words = ["prefect", "deployment", "run", f"induda/{deployment}", "--params", json.dumps(parameters)]
+        return re.search(r"UUID: (\S+)", command(*words, *options, cwd=self.folder, code=code))[1]
+
+    def run(self, deployment, code=0, **parameters):
+        return self.start(deployment, "--watch", "--watch-interval", "1", code=code, **parameters)
+
+    def ask(self, path, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+        with urllib.request.urlopen(request) as answer:
+            return json.load(answer)
+
+    def state(self, run):
+        return self.ask(f"/flow_runs/{run}")["state"]
+
+    def stages(self, run):
+        """Those that did work. Logs reach the server a little after the run ends."""
+
+        def messages():
+            found = []
+            while page := self.ask("/logs/filter", {"logs": {"flow_run_id": {"any_": [run]}}, "offset": len(found)}):
+                found += [entry["message"] for entry in page]
+            return found
+
+        time.sleep(3)
+        return stages_run("\n".join(messages()))
+
+    def results(self, deployment):
+        return pq.read_table(self.folder / f"runs/{deployment}/results.parquet").to_pylist()
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, data, shapes):
+    folder = tmp_path_factory.mktemp("served") / "project"
+    command("induda", "init", folder, "--source", shapes[0], "--target", shapes[1], "--preset", "demo", *QUICK_OPTIONS)
+    command("dvc", "remote", "add", "-d", "shared", folder.parent / "remote", cwd=folder)
+    log, environment = folder.parent / "serve.log", os.environ | {"INDUDA_DATA": str(data)}
+    with running(["induda", "serve"], log, cwd=folder, env=environment) as process:
+        wait_for(lambda: "Serving at" in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        yield Served(folder)
+    assert not (folder / "prefect.toml").exists()
+    wait_for(lambda: not processes_in(folder, "prefect"), 10)
+
+
+def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(served):
+    tasks = ["Art>Clipart", "Art>Product", "Ar>Rw", "Real_World>Clipart"]
+    run = served.run("office-home", code=1, tasks=tasks, **TINY)
+    assert re.search(r"1 of 4 tasks failed: Art>Product, seed 0 .* cannot be used", served.state(run)["message"])
+    ran = served.stages(run)
+    assert [ran.count(stage) for stage in ("split source", "split target", "pretrain", "masks", "align 1")] == [2, 2, 2, 2, 3]
+
+    rows = served.results("office-home")
+    assert [row["task"] for row in rows] == ["Art>Clipart", "Art>Real World", "Real World>Clipart"]
+    assert all(row["accuracy"] > 0.9 and row["seconds"] > 0 for row in rows)
+    table = (served.folder / "runs/office-home/results.md").read_text()
+    assert "Mean of these 3" in table and "- Art>Product, seed 0:" in table
+    assert served.ask("/artifacts/office-home-results/latest")["data"] == table
+
+    task_runs = served.ask("/task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
+    attempts = {task["name"]: task["run_count"] for task in task_runs}
+    assert attempts["Art>Clipart, seed 0: align@1"] == 1
+    assert attempts["Art>Product, seed 0: download"] == attempts["Art>Product, seed 0: plan"] == 1  # no retry
+
+    again = served.run("office-home", tasks=tasks[:1], **TINY)
+    assert served.stages(again) == ["plan"]
+
+
+def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
+    run = served.start("project", overrides={"flow.steps": 100_000})
+    wait_for(lambda: processes_in(served.folder, "stages.flow"))
+    command("prefect", "flow-run", "cancel", run, cwd=served.folder)
+    wait_for(lambda: served.state(run)["type"] == "CANCELLED")
+    wait_for(lambda: not processes_in(served.folder / "runs"), 10)
+
+    run = served.run("project", overrides={"rounds": 3}, stop_at_churn=0.05)
+    assert served.stages(run) == ["plan", "flow 1", "align 1", "pseudo-label 2", "plan", "evaluate", "report"]
+    assert served.results("project")[0]["accuracy"] > 0.9
+
+
+def test_each_gpu_gets_its_own_task(served):
+    run = served.start("project", seeds=[1, 2], gpus=[6, 7], overrides={"rounds": 0})
+    seen = set()
+
+    def finished():
+        for process in processes_in(served.folder / "runs", "stages.pretrain"):
+            with contextlib.suppress(Exception):
+                seen.add(process.environ()["CUDA_VISIBLE_DEVICES"])
+        return served.state(run)["type"] in ("COMPLETED", "FAILED", "CRASHED")
+
+    wait_for(finished)
+    assert served.state(run)["type"] == "COMPLETED"
+    assert seen == {"6", "7"}
+    assert "±" in (served.folder / "runs/project/results.md").read_text()
+
+
+def test_a_cluster_shares_through_the_remote_and_outlasts_a_worker(served, data, tmp_path):
+    with contextlib.ExitStack() as stack:
+        scheduler = ["dask", "scheduler", "--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        stack.enter_context(running([*scheduler, "--scheduler-file", tmp_path / "at"], tmp_path / "log"))
+        wait_for(lambda: (tmp_path / "at").exists() and (tmp_path / "at").read_text().endswith("}"))
+        address = json.loads((tmp_path / "at").read_text())["address"]
+        workers = {}
+        for home in (tmp_path / "one", tmp_path / "two"):
+            own = {"INDUDA_DATA": str(shutil.copytree(data, home / "data")), "XDG_CACHE_HOME": str(home / "cache")}
+            words = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            workers[home] = stack.enter_context(running(words, home / "log", cwd=home, env=os.environ | own))
+
+        tasks = ["Clipart>Art", "Clipart>Real World"]
+        run = served.start("office-home", tasks=tasks, scheduler=address, **TINY)
+        victim = wait_for(lambda: next((h for h in workers if processes_in(h, "stages.align")), None), 240)
+        workers.pop(victim).send_signal(signal.SIGKILL)
+        wait_for(lambda: not processes_in(victim), 10)
+        wait_for(lambda: served.state(run)["type"] != "RUNNING", 240)
+        assert served.state(run)["type"] == "COMPLETED", served.state(run)
+        assert [row["task"] for row in served.results("office-home")] == tasks
+        ran = served.stages(run)
+        assert ran.count("pretrain") == 1 and ran.count("embed") <= 2
+
+        # Cancelling also ends a stage on another machine
+        (survivor,) = workers
+        endless = {"presets": ["demo"], "overrides": QUICK | {"pretrain.steps": 100_000}}
+        run = served.start("office-home", tasks=["Real World>Art"], scheduler=address, **endless)
+        wait_for(lambda: processes_in(survivor, "stages.pretrain"))
+        command("prefect", "flow-run", "cancel", run, cwd=served.folder)
+        wait_for(lambda: not processes_in(survivor), 60)
+
+    workspace = served.folder / "runs/office-home/clipart-to-art/seed-0"
+    command("dvc", "pull", "masks", cwd=workspace)
+    assert load_file(workspace / "out/masks.safetensors")["masks"].shape == (3, 128)
+
+
+def test_prefect_yaml_deploys_to_a_work_pool(served):
+    """Last, because it replaces the served deployments."""
+    command("prefect", "work-pool", "create", "mine", "--type", "process", cwd=served.folder)
+    command("prefect", "--no-prompt", "deploy", "--all", "--pool", "mine", cwd=served.folder)
+    deployments = served.ask("/deployments/filter", {})
+    assert {(d["name"], d["work_pool_name"]) for d in deployments} == {
+        (name, "mine") for name in ("office-home", "office-31", "visda-2017", "project")
+    }
+    run = served.start("project", overrides={"tau_frac": 2})
+    command("prefect", "worker", "start", "--pool", "mine", "--run-once", cwd=served.folder)
+    assert "`tau_frac` cannot be 2" in served.state(run)["message"]
