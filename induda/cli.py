@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from induda.console import faults_as_messages, say
+from induda.startup import spare_the_collector
 
 app = typer.Typer(
     help="Adapt an image classifier to a domain in which you have no labels.",
@@ -120,5 +121,6 @@ def serve(
 
 
 def main() -> None:
+    spare_the_collector()
     with faults_as_messages():
         app()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -51,15 +51,7 @@ class Predictor:
 
     def stream(self, images: ImageLike | Iterable[ImageLike]) -> Iterator[Prediction]:
         """As `predict`, lazily and in constant memory."""
-        if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[-1] > 4:
-            if images.shape[0] in (3, 4):
-                raise InputError(
-                    f"an array of shape {images.shape} may be one image with its channels first, "
-                    "or several grey ones. Put the channels last, or give a list."
-                )
-        elif isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4:
-            images = [images]  # type: ignore[list-item]
-        return self.classify(in_threads(self._pixels, map(_detached, images)))  # type: ignore[arg-type]
+        return self.classify(in_threads(self._pixels, map(_detached, _one_by_one(images))))
 
     def classify(self, pixels: Iterable[np.ndarray]) -> Iterator[Prediction]:
         """Predictions for images that `decode` has already brought to the stored size."""
@@ -101,6 +93,20 @@ def settled(model: Classifier, logits: Tensor, images: Callable[[list[int]], np.
             stored = torch.from_numpy(images(rows.tolist())).to(model.device)
             logits[rows] = model(model.centre(stored))
     return logits
+
+
+def _one_by_one(images: Any) -> Iterable[ImageLike]:
+    """A lone image as a list of one. An array of more dimensions than an image has is a batch."""
+    shape = getattr(images, "shape", ())
+    if len(shape) == 3 and shape[-1] > 4:
+        if shape[0] in (3, 4):
+            raise InputError(
+                f"an array of shape {tuple(shape)} may be one image with its channels first, or "
+                "several grey ones. Put the channels last, or give a list."
+            )
+        return images
+    is_one = isinstance(images, str | os.PathLike | Image.Image) or len(shape) in (2, 3)
+    return [images] if is_one else images
 
 
 def _detached(image: ImageLike) -> ImageLike:

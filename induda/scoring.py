@@ -57,8 +57,7 @@ def by_class(
     classes: list[str], source_labels: Tensor, predictions: Tensor
 ) -> list[dict[str, Any]]:
     source, target = (
-        shares_of(labels, len(classes)).tolist()
-        for labels in (source_labels, predictions)
+        shares_of(labels, len(classes)).tolist() for labels in (source_labels, predictions)
     )
     return [
         {"class": name, "source_share": in_source, "target_share": in_target}

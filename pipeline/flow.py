@@ -104,8 +104,8 @@ def _in_parallel(
             firsts = [group[0] for group in groups.values() if len(group) > 1]
             for future in [runner.submit(prepare, common | {"job": job}) for job in firsts]:
                 future.wait()  # a failure here comes up again in the jobs, which name it
-        common = {"site": site, "stop_at_churn": stop_at_churn, "gpus": gpus}
-        for future in [runner.submit(transfer, common | {"job": job}) for job in jobs]:
+        shared = {"site": site, "stop_at_churn": stop_at_churn, "gpus": gpus}
+        for future in [runner.submit(transfer, shared | {"job": job}) for job in jobs]:
             try:
                 yield future.result(raise_on_failure=False)
             except Exception as fault:  # such as a task that has killed worker after worker

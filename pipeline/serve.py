@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -65,7 +66,7 @@ def _serve_deployments() -> None:
             f"the configured Prefect server, {url}, does not answer. Start it, or unset "
             "PREFECT_API_URL to have one started here."
         )
-    deployments = [
+    deployments: list[Any] = [
         induda.to_deployment(
             name,
             parameters={"deployment": name, "project": str(Path.cwd())},

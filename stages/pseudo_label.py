@@ -10,8 +10,8 @@ def pseudo_label(params: Params, round_: int) -> str:
     from induda.device import start_stage
     from induda.storage.files import write_json
     from induda.storage.tensors import write_tensors
-    from induda.training.pseudo_labels import PseudoLabels
     from induda.training.labelling import confident_images, label_target
+    from induda.training.pseudo_labels import PseudoLabels
     from induda.training.rounds import Features, History
 
     device = start_stage(params.seed, "pseudo-label", round_)

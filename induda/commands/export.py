@@ -33,7 +33,7 @@ def export(folder: Path, output: Path) -> None:
         raise InputError(
             "export needs the `onnx` extra: `pip install onnx onnxruntime onnxscript`."
         )
-    model = Classifier.load(folder, torch.device("cpu")).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    model = Classifier.load(folder, torch.device("cpu")).to(memory_format=torch.contiguous_format)
     network = _Exported(model).eval().requires_grad_(False)
     side = model.spec.preprocessing.resize
     # Smooth like photographs, to which a model answers less evenly than to noise

@@ -109,7 +109,7 @@ def _clean_label(label: str) -> str:
 
 def _base_folder(file: Path, paths: list[str]) -> str:
     """The list's own folder, or the one above where lists are kept in a folder of their own."""
-    beside = file.absolute().parent
+    beside = file.resolve().parent
     for base in (str(beside), str(beside.parent)):
         if any(os.path.exists(_locate(base, path)) for path in paths):
             return base

@@ -16,7 +16,8 @@ from induda.method.refinement import Refined, Space, refine
 
 # Evenness of the source centres' votes, over which the preference for equal sizes fades in
 UNEVEN, EVEN = 0.89, 0.92
-SURE = 0.45  # the source-only model's mean confidence, from 0 at chance to 1
+# The source-only model's certainty: below the first it is doubted, above the second believed
+UNSURE, SURE = 0.45, 0.65
 
 
 def best_candidate(space: Space, source_only: Tensor) -> Refined:
@@ -36,8 +37,7 @@ def best_candidate(space: Space, source_only: Tensor) -> Refined:
     fade = min(1.0, max(0.0, (evenness(equal.votes) - UNEVEN) / (EVEN - UNEVEN)))
     for_equal = fade * (math.log(classes) - 0.5)
     # An unsure source-only model tends to put a whole domain into one class
-    certainty = (float(source_only.softmax(1).amax(1).mean()) * classes - 1) / (classes - 1)
-    for_source_only = 6 * min(0.0, certainty - SURE)
+    for_source_only = 6 * min(0.0, _certainty(source_only) - UNSURE)
     preferences = (for_equal, 0.0, for_source_only, for_source_only)
     candidates = (equal, voted, from_source_only, unrefined)
     scores = [
@@ -50,8 +50,7 @@ def best_candidate(space: Space, source_only: Tensor) -> Refined:
 def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor) -> float:
     """High where `labels` cut few of the graph's edges, and follow the source-only logits.
 
-    The last term keeps a class from being split for nothing. docs/results.md says how the weights
-    were set.
+    docs/results.md says how the weights were set.
     """
     members = F.one_hot(labels, source_only.shape[1]).to(source_only.dtype)
     between = members.T @ (graph @ members)
@@ -60,6 +59,18 @@ def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor) -> float:
     diversity = 1 - float(between.sum(0).square().sum())
 
     logits = source_only - source_only.mean(1, keepdim=True)
-    centred = [(table - table.mean(0)).flatten() for table in (logits, members)]
-    correlation = float(torch.cosine_similarity(*centred, dim=0))
-    return -math.log(cut + 0.01) + 3 * max(0.0, correlation) ** 2 - 2 * diversity
+    x, y = ((table - table.mean(0)).flatten() for table in (logits, members))
+    correlation = float(torch.cosine_similarity(x, y, dim=0))
+    overruled = float((labels != source_only.argmax(1)).float().mean())
+    return (
+        -math.log(cut + 0.01)
+        + 3 * max(0.0, correlation) ** 2
+        - 2 * diversity  # so that no class is split for nothing
+        - 40 * max(0.0, _certainty(source_only) - SURE) * overruled
+    )
+
+
+def _certainty(logits: Tensor) -> float:
+    """The mean top probability, scaled to run from 0 at chance to 1."""
+    classes = logits.shape[1]
+    return (float(logits.softmax(1).amax(1).mean()) * classes - 1) / (classes - 1)

@@ -1,5 +1,7 @@
 """The map G from features to the latent space in which the masks split them, and back."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -70,8 +72,8 @@ class CouplingFlow(SharedFlow):
         return self.blocks(f)
 
     def inverse(self, z: Tensor) -> Tensor:
-        for block in self.blocks[::-1]:
-            z = block.inverse(z)
+        for block in reversed(self.blocks):
+            z = cast(Coupling, block).inverse(z)
         return z
 
 

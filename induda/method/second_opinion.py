@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from induda.method.class_mix import pull_toward
-from induda.method.graph import smooth
+from induda.method.graph import NEIGHBOURS, smooth
 from induda.method.heads import sample_per_class
 from induda.method.kmeans import class_means
 from induda.method.refinement import Space
@@ -23,6 +23,8 @@ TEMPERATURE = 0.1
 
 def second_opinion(space: Space, probabilities: Tensor, mix: Tensor) -> Tensor:
     """New `probabilities` (N, C) for the target, from the source and the rest of the target."""
+    if len(space.target) <= NEIGHBOURS:  # centred on so few, an image says nothing of itself
+        return probabilities
     classes, labels = len(mix), space.labels
     source = F.normalize(space.source - mix @ class_means(space.source, labels, classes))
     target = F.normalize(space.target)

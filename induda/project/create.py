@@ -15,7 +15,7 @@ from induda.models.weights import local_weights_hash, timm_config
 from induda.params import DIGITS_CNN, Params
 from induda.project.dvc import exclusive
 from induda.project.git import prepare_repository, require_git
-from induda.project.settings import TEMPLATE, Settings, anchored
+from induda.project.settings import PATH_KEYS, TEMPLATE, Settings, anchored
 from induda.storage.files import (
     FORMAT,
     PROJECT_MARK,
@@ -27,7 +27,7 @@ from induda.storage.files import (
 
 _COPIED = {"dvc.yaml": "stages.yaml", "prefect.yaml": "prefect.yaml", ".dvc/config": "dvc-config"}
 _IGNORED = {
-    ".gitignore": ["/out/", "/runs/", "/dvc_plots/", "/prefect.toml"],
+    ".gitignore": ["/out/", "/runs/", "/dvc_plots/", "/prefect.toml", "/.links/"],
     ".dvc/.gitignore": ["/config.local", "/tmp", "/cache"],
     ".dvcignore": ["/runs/"],
 }
@@ -53,6 +53,7 @@ def initialised(
 
     with exclusive(folder):
         _write_files(folder)
+        _link_paths_that_would_expand(settings, folder)
         write_text(folder / layout.PARAMS, settings.text())
         prepare_repository(folder, [PROJECT_MARK, str(layout.PARAMS), *_COPIED, *_IGNORED])
         yield params
@@ -82,6 +83,18 @@ def _check(params: Params, values: Mapping[str, Any], folder: Path) -> None:
     for key in values.keys() & {"backbone", "model.second_backbone"}:
         if values[key] not in (None, DIGITS_CNN):
             timm_config(values[key])
+
+
+def _link_paths_that_would_expand(settings: Settings, folder: Path) -> None:
+    """`dvc exp run -S` takes `${...}` anywhere in params.yaml for a variable, and has no escape."""
+    for key in PATH_KEYS:
+        if "${" in (settings[key] or ""):
+            path = folder.absolute() / settings[key]
+            link = Path(".links", f"{key}-{path.name.replace('$', '')}")
+            (folder / link).parent.mkdir(exist_ok=True)
+            (folder / link).unlink(missing_ok=True)
+            (folder / link).symlink_to(path)
+            settings.update({key: str(link)})
 
 
 def _refuse_foreign_files(folder: Path) -> None:

@@ -19,6 +19,7 @@ from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
 from induda.console import explain, faults_as_messages
 from induda.errors import IndudaError
 from induda.lifeline import end_with_parent
+from induda.startup import spare_the_collector
 
 
 def main() -> None:
@@ -27,6 +28,7 @@ def main() -> None:
     parser.add_argument("--share", action="store_true", help="pull before, and push after")
     options = parser.parse_args()
     end_with_parent()
+    spare_the_collector()
     logging.getLogger("dvc").setLevel(logging.INFO if options.stage else logging.ERROR)
     try:
         try:

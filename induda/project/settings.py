@@ -14,7 +14,7 @@ from induda.params import Params, dotted_keys, previous_table, read_yaml, requir
 
 TEMPLATE = Path(__file__).with_name("template")
 _PRESETS = Path(__file__).with_name("presets")
-_PATH_KEYS = ("source", "target", "weights")
+PATH_KEYS = ("source", "target", "weights")
 SPARE_ROUNDS = 2
 
 
@@ -61,7 +61,7 @@ class Settings:
 
     def anchor_paths(self, base: Path) -> None:
         """Make the paths that are relative to `base` work from any folder."""
-        self.update(anchored({key: self[key] for key in _PATH_KEYS}, base))
+        self.update(anchored({key: self[key] for key in PATH_KEYS}, base))
 
     def finish(self, spare_rounds: int = SPARE_ROUNDS) -> Params:
         """Fit the table of rounds to `rounds`, and validate."""
@@ -84,7 +84,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"--set needs KEY=VALUE, such as tau_frac=0.25, not {assignment!r}.")
         try:
-            is_path = key in _PATH_KEYS and text != "null"
+            is_path = key in PATH_KEYS and text != "null"
             values[key] = text if is_path else YAML(typ="safe").load(text)
         except YAMLError:
             raise InputError(
@@ -98,7 +98,7 @@ def anchored(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
     paths = {
         key: base / Path(value).expanduser()
         for key, value in values.items()
-        if key in _PATH_KEYS and isinstance(value, str) and value
+        if key in PATH_KEYS and isinstance(value, str) and value
     }
     return {**values, **{key: os.path.abspath(p) for key, p in paths.items() if p.exists()}}
 

@@ -17,7 +17,7 @@ from induda.storage.files import STAMP_KEY, read_stamp, refusing_damage, stamp, 
 
 _HEADER_BYTES = 1024  # kept free, because the number of rows is known only at the end
 # NumPy has no bfloat16, so its bits travel as int16
-_DTYPES = {"U8": np.dtype(np.uint8), "BF16": np.dtype(np.int16)}
+_DTYPES: dict[str, np.dtype] = {"U8": np.dtype(np.uint8), "BF16": np.dtype(np.int16)}
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class Optimiser:
                 gradients,
                 state("momentum"),
                 fused=True,
-                lr=rate,  # type: ignore[arg-type]
+                lr=rate,
                 momentum=0.9,
                 weight_decay=5e-4,
                 dampening=0,

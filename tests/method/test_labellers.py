@@ -105,7 +105,9 @@ def test_images_beyond_the_kernel_anchors_are_labelled_as_well(monkeypatch):
 @pytest.mark.parametrize("make", [torch.ones, torch.zeros, torch.randn])
 def test_degenerate_features_give_finite_labellings(method, images, make):
     labels = torch.arange(6) % 3
-    found = LABELLERS[method](Evidence([make(6, 600)], labels, [make(images, 600)], make(images, 3)))
+    found = LABELLERS[method](
+        Evidence([make(6, 600)], labels, [make(images, 600)], make(images, 3))
+    )
     assert found.labels.shape == (images,)
     assert all(part.isfinite().all() for part in found)
 

@@ -13,7 +13,9 @@ def jobs(deployment, tasks=None, presets=None, overrides=None, seeds=None):
     return plan_jobs(Path(), deployment, tasks, presets, overrides, seeds)
 
 
-@pytest.mark.parametrize(("deployment", "count"), [("office-home", 12), ("office-31", 6), ("visda-2017", 1)])
+@pytest.mark.parametrize(
+    ("deployment", "count"), [("office-home", 12), ("office-31", 6), ("visda-2017", 1)]
+)
 def test_each_task_and_seed_has_its_own_workspace(deployment, count):
     assert len({job.folder for job in jobs(deployment, seeds=[0, 1, 1])}) == 2 * count
 
@@ -21,11 +23,17 @@ def test_each_task_and_seed_has_its_own_workspace(deployment, count):
 def test_benchmarks_start_from_the_papers_backbones():
     assert jobs("office-31", ["A>W"], ["light"])[0].params.backbone == "resnet50.tv_in1k"
     visda = jobs("visda-2017", overrides={"flow": {"blocks": 2}})[0].params
-    assert (visda.backbone, visda.batch.per_class, visda.flow.blocks) == ("resnet101.tv_in1k", 10, 2)
+    assert (visda.backbone, visda.batch.per_class, visda.flow.blocks) == (
+        "resnet101.tv_in1k",
+        10,
+        2,
+    )
     assert "dinov2" in jobs("visda-2017", presets=["dinov2"])[0].params.backbone
 
 
-@pytest.mark.parametrize("arguments", [{"tasks": ["Art"]}, {"presets": ["x"]}, {"overrides": {"rounds": -1}}])
+@pytest.mark.parametrize(
+    "arguments", [{"tasks": ["Art"]}, {"presets": ["x"]}, {"overrides": {"rounds": -1}}]
+)
 def test_bad_parameters_are_refused_before_any_job(arguments):
     with pytest.raises(InputError):
         jobs("office-home", **arguments)
@@ -38,7 +46,10 @@ def row(task, seed, accuracy):
 
 
 def test_the_table_has_means_spreads_and_the_papers_figures():
-    rows = [row(job.task, job.params.seed, 0.9 + 0.02 * job.params.seed) for job in jobs("office-31", seeds=[0, 1])]
+    rows = [
+        row(job.task, job.params.seed, 0.9 + 0.02 * job.params.seed)
+        for job in jobs("office-31", seeds=[0, 1])
+    ]
     table = markdown("office-31", rows, {})
     assert "| amazon>webcam | 50.0 ± 0.0 | 91.0 ± 1.4 | 95.8 | 2 | 10 |" in table
     assert "| **Mean** | 50.0 ± 0.0 | 91.0 ± 1.4 | 91.4 | 2 |" in table
@@ -47,4 +58,6 @@ def test_the_table_has_means_spreads_and_the_papers_figures():
 
 
 def test_visda_is_scored_by_class():
-    assert "| train>validation | 30.0 | 40.0 |" in markdown("visda-2017", [row("train>validation", 0, 0.9)], {})
+    assert "| train>validation | 30.0 | 40.0 |" in markdown(
+        "visda-2017", [row("train>validation", 0, 0.9)], {}
+    )

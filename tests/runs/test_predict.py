@@ -123,10 +123,12 @@ def test_names_stay_text_in_csv(tmp_path, capsys):
 def test_the_model_stands_alone(model, shapes, tmp_path):
     shutil.copytree(model, tmp_path / "model")
     script = (
-        f"import induda, sys; print(induda.load('model').predict({str(shapes[1] / 'bar/0-0.png')!r}))\n"
+        "import induda, sys; print(induda.load('model').predict(sys.argv[1]))\n"
         "assert not {'dvc', 'prefect', 'induda.stages', 'induda.project'} & set(sys.modules)"
     )
-    assert "label='bar'" in command(sys.executable, "-c", script, cwd=tmp_path)
+    assert "label='bar'" in command(
+        sys.executable, "-c", script, shapes[1] / "bar/0-0.png", cwd=tmp_path
+    )
 
 
 @pytest.mark.slow

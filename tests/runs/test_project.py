@@ -192,5 +192,5 @@ def test_each_stage_depends_on_the_code_that_it_uses():
     "module", ["cli", "stages.plan", "stages.split", "stages.align", "commands.adapt"]
 )
 def test_quick_entry_points_do_not_import_torch(module):
-    script = f"import sys, induda.{module}; print(sorted({{'torch', 'prefect', 'dvc'}} & set(sys.modules)))"
-    assert command(sys.executable, "-c", script) == "[]\n"
+    loaded = command(sys.executable, "-c", f"import sys, induda.{module}; print(*sys.modules)")
+    assert not {"torch", "prefect", "dvc"} & set(loaded.split())

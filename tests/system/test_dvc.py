@@ -41,7 +41,16 @@ def first_run(tmp_path_factory, shapes):
     root = tmp_path_factory.mktemp("dvc")
     images = root / "a b; touch injected ${x} $(touch injected)"
     domains = [shutil.copytree(domain, images / domain.name) for domain in shapes]
-    adapt = ["induda", "adapt", *domains, "--dir", root / "project", "--preset", "demo", *QUICK_OPTIONS]
+    adapt = [
+        "induda",
+        "adapt",
+        *domains,
+        "--dir",
+        root / "project",
+        "--preset",
+        "demo",
+        *QUICK_OPTIONS,
+    ]
     return root / "project", domains, adapt, command(*adapt)
 
 
@@ -86,7 +95,10 @@ def test_an_edited_added_or_removed_image_reruns_what_uses_it(first_run, project
 
 
 def test_a_bad_parameter_or_path_gets_one_message_before_any_work(project):
-    for assignment, message in [("tau_frac=2", "`tau_frac` cannot be 2"), ("target=nowhere", "nowhere does not exist")]:
+    for assignment, message in [
+        ("tau_frac=2", "`tau_frac` cannot be 2"),
+        ("target=nowhere", "nowhere does not exist"),
+    ]:
         command("git", "checkout", "params.yaml", cwd=project)
         output = command("dvc", "exp", "run", "-S", assignment, cwd=project, code=255)
         assert output.count(message) == 1 and "Traceback" not in output
@@ -114,8 +126,11 @@ def with_fault(tmp_path, stage, code):
 def test_a_full_disk_is_named_and_the_earlier_model_can_be_had_back(project, tmp_path):
     before = (project / "out/model/model.safetensors").read_bytes()
     command("induda", "init", project, "--set", "evaluate.refit_head=false")
-    fill = "os.makedirs('out/model'); os.symlink('/dev/full', 'out/model/.model.safetensors.0.partial')"
-    output = command("dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "evaluate", fill))
+    partial = "out/model/.model.safetensors.0.partial"
+    fill = f"os.makedirs('out/model'); os.symlink('/dev/full', {partial!r})"
+    output = command(
+        "dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "evaluate", fill)
+    )
     assert "the disk is full" in output and "Traceback" not in output
     advice = output.split("` brings back")[0].rpartition("`")[2]
     command(*advice.split(), cwd=project)
@@ -124,15 +139,29 @@ def test_a_full_disk_is_named_and_the_earlier_model_can_be_had_back(project, tmp
 
 
 def test_running_out_of_memory_names_the_setting(project, tmp_path):
-    command("induda", "init", project, "--set", "batch.per_class=100", "--set", "flow.steps=0", "--set", "align.steps=1000000")
+    command(
+        "induda",
+        "init",
+        project,
+        "--set",
+        "batch.per_class=100",
+        "--set",
+        "flow.steps=0",
+        "--set",
+        "align.steps=1000000",
+    )
     limit = "resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))"
-    output = command("dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "align@1", limit))
+    output = command(
+        "dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "align@1", limit)
+    )
     assert "memory ran out. Lower `batch.classes`" in output and "Traceback" not in output
 
 
 def test_a_second_run_says_so_and_a_kill_leaves_no_process(first_run, project):
     adapt = [*first_run[2], "--dir", project]
-    with subprocess.Popen([*adapt, "--set", "flow.steps=100000"], stdout=subprocess.DEVNULL) as first:
+    with subprocess.Popen(
+        [*adapt, "--set", "flow.steps=100000"], stdout=subprocess.DEVNULL
+    ) as first:
         try:
             wait_for(lambda: processes_in(project, "stages.flow"))
             params = (project / "params.yaml").read_text()

@@ -18,10 +18,23 @@ def installed(tmp_path_factory):
     root = tmp_path_factory.mktemp("installed")
     command(sys.executable, "-m", "build", "--no-isolation", "--outdir", root, CHECKOUT)
     (wheel,) = root.glob("*.whl")
-    assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {"induda"}
+    assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {
+        "induda"
+    }
     command(sys.executable, "-m", "venv", "--without-pip", root / "env")
     python = root / "env/bin/python"
-    command(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", "--no-compile", wheel)
+    command(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-compile",
+        wheel,
+    )
     (packages,) = root.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     no_identity = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
@@ -29,7 +42,9 @@ def installed(tmp_path_factory):
     return packages / "induda", environment
 
 
-def test_the_guide_runs_inside_someones_repository_without_a_git_identity(installed, shapes, tmp_path):
+def test_the_guide_runs_inside_someones_repository_without_a_git_identity(
+    installed, shapes, tmp_path
+):
     package, environment = installed
     command("git", "init", cwd=tmp_path)
     shutil.copytree(shapes[0], tmp_path / "labelled")

@@ -21,7 +21,10 @@ TINY = {"presets": ["demo"], "overrides": QUICK}
 
 @contextlib.contextmanager
 def running(words, log, **options):
-    with log.open("w") as file, subprocess.Popen(list(map(str, words)), stdout=file, stderr=file, **options) as process:
+    with (
+        log.open("w") as file,
+        subprocess.Popen(list(map(str, words)), stdout=file, stderr=file, **options) as process,
+    ):
         try:
             yield process
         finally:
@@ -51,7 +54,14 @@ class Served:
         self.url = tomllib.loads((folder / "prefect.toml").read_text())["api"]["url"]
 
     def start(self, deployment, *options, code=0, **parameters):
-        words = ["prefect", "deployment", "run", f"induda/{deployment}", "--params", json.dumps(parameters)]
+        words = [
+            "prefect",
+            "deployment",
+            "run",
+            f"induda/{deployment}",
+            "--params",
+            json.dumps(parameters),
+        ]
         return re.search(r"UUID: (\S+)", command(*words, *options, cwd=self.folder, code=code))[1]
 
     def run(self, deployment, code=0, **parameters):
@@ -59,7 +69,9 @@ class Served:
 
     def ask(self, path, body=None):
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+        request = urllib.request.Request(
+            self.url + path, data, {"Content-Type": "application/json"}
+        )
         with urllib.request.urlopen(request) as answer:
             return json.load(answer)
 
@@ -71,7 +83,9 @@ class Served:
 
         def messages():
             found = []
-            while page := self.ask("/logs/filter", {"logs": {"flow_run_id": {"any_": [run]}}, "offset": len(found)}):
+            while page := self.ask(
+                "/logs/filter", {"logs": {"flow_run_id": {"any_": [run]}}, "offset": len(found)}
+            ):
                 found += [entry["message"] for entry in page]
             return found
 
@@ -85,7 +99,18 @@ class Served:
 @pytest.fixture(scope="module")
 def served(tmp_path_factory, data, shapes):
     folder = tmp_path_factory.mktemp("served") / "project"
-    command("induda", "init", folder, "--source", shapes[0], "--target", shapes[1], "--preset", "demo", *QUICK_OPTIONS)
+    command(
+        "induda",
+        "init",
+        folder,
+        "--source",
+        shapes[0],
+        "--target",
+        shapes[1],
+        "--preset",
+        "demo",
+        *QUICK_OPTIONS,
+    )
     command("dvc", "remote", "add", "-d", "shared", folder.parent / "remote", cwd=folder)
     log, environment = folder.parent / "serve.log", os.environ | {"INDUDA_DATA": str(data)}
     with running(["induda", "serve"], log, cwd=folder, env=environment) as process:
@@ -99,9 +124,14 @@ def served(tmp_path_factory, data, shapes):
 def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(served):
     tasks = ["Art>Clipart", "Art>Product", "Ar>Rw", "Real_World>Clipart"]
     run = served.run("office-home", code=1, tasks=tasks, **TINY)
-    assert re.search(r"1 of 4 tasks failed: Art>Product, seed 0 .* cannot be used", served.state(run)["message"])
+    assert re.search(
+        r"1 of 4 tasks failed: Art>Product, seed 0 .* cannot be used", served.state(run)["message"]
+    )
     ran = served.stages(run)
-    assert [ran.count(stage) for stage in ("split source", "split target", "pretrain", "masks", "align 1")] == [2, 2, 2, 2, 3]
+    assert [
+        ran.count(stage)
+        for stage in ("split source", "split target", "pretrain", "masks", "align 1")
+    ] == [2, 2, 2, 2, 3]
 
     rows = served.results("office-home")
     assert [row["task"] for row in rows] == ["Art>Clipart", "Art>Real World", "Real World>Clipart"]
@@ -113,7 +143,9 @@ def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(
     task_runs = served.ask("/task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
     attempts = {task["name"]: task["run_count"] for task in task_runs}
     assert attempts["Art>Clipart, seed 0: align@1"] == 1
-    assert attempts["Art>Product, seed 0: download"] == attempts["Art>Product, seed 0: plan"] == 1  # no retry
+    assert (
+        attempts["Art>Product, seed 0: download"] == attempts["Art>Product, seed 0: plan"] == 1
+    )  # no retry
 
     again = served.run("office-home", tasks=tasks[:1], **TINY)
     assert served.stages(again) == ["plan"]
@@ -127,7 +159,15 @@ def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
     wait_for(lambda: not processes_in(served.folder / "runs"), 10)
 
     run = served.run("project", overrides={"rounds": 3}, stop_at_churn=0.05)
-    assert served.stages(run) == ["plan", "flow 1", "align 1", "pseudo-label 2", "plan", "evaluate", "report"]
+    assert served.stages(run) == [
+        "plan",
+        "flow 1",
+        "align 1",
+        "pseudo-label 2",
+        "plan",
+        "evaluate",
+        "report",
+    ]
     assert served.results("project")[0]["accuracy"] > 0.9
 
 
@@ -149,19 +189,50 @@ def test_each_gpu_gets_its_own_task(served):
 
 def test_a_cluster_shares_through_the_remote_and_outlasts_a_worker(served, data, tmp_path):
     with contextlib.ExitStack() as stack:
-        scheduler = ["dask", "scheduler", "--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        stack.enter_context(running([*scheduler, "--scheduler-file", tmp_path / "at"], tmp_path / "log"))
+        scheduler = [
+            "dask",
+            "scheduler",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            "0",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
+        stack.enter_context(
+            running([*scheduler, "--scheduler-file", tmp_path / "at"], tmp_path / "log")
+        )
         wait_for(lambda: (tmp_path / "at").exists() and (tmp_path / "at").read_text().endswith("}"))
         address = json.loads((tmp_path / "at").read_text())["address"]
         workers = {}
         for home in (tmp_path / "one", tmp_path / "two"):
-            own = {"INDUDA_DATA": str(shutil.copytree(data, home / "data")), "XDG_CACHE_HOME": str(home / "cache")}
-            words = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            workers[home] = stack.enter_context(running(words, home / "log", cwd=home, env=os.environ | own))
+            own = {
+                "INDUDA_DATA": str(shutil.copytree(data, home / "data")),
+                "XDG_CACHE_HOME": str(home / "cache"),
+            }
+            words = [
+                "dask",
+                "worker",
+                address,
+                "--nthreads",
+                "1",
+                "--no-nanny",
+                "--host",
+                "127.0.0.1",
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ]
+            workers[home] = stack.enter_context(
+                running(words, home / "log", cwd=home, env=os.environ | own)
+            )
 
         tasks = ["Clipart>Art", "Clipart>Real World"]
         run = served.start("office-home", tasks=tasks, scheduler=address, **TINY)
-        victim = wait_for(lambda: next((h for h in workers if processes_in(h, "stages.align")), None), 240)
+        victim = wait_for(
+            lambda: next((h for h in workers if processes_in(h, "stages.align")), None), 240
+        )
         workers.pop(victim).send_signal(signal.SIGKILL)
         wait_for(lambda: not processes_in(victim), 10)
         wait_for(lambda: served.state(run)["type"] != "RUNNING", 240)
@@ -185,12 +256,12 @@ def test_a_cluster_shares_through_the_remote_and_outlasts_a_worker(served, data,
 
 def test_prefect_yaml_deploys_to_a_work_pool(served):
     """Last, because it replaces the served deployments."""
-    command("prefect", "work-pool", "create", "mine", "--type", "process", cwd=served.folder)
-    command("prefect", "--no-prompt", "deploy", "--all", "--pool", "mine", cwd=served.folder)
+    command("prefect", "work-pool", "create", "induda", "--type", "process", cwd=served.folder)
+    command("prefect", "--no-prompt", "deploy", "--all", cwd=served.folder)
     deployments = served.ask("/deployments/filter", {})
     assert {(d["name"], d["work_pool_name"]) for d in deployments} == {
-        (name, "mine") for name in ("office-home", "office-31", "visda-2017", "project")
+        (name, "induda") for name in ("office-home", "office-31", "visda-2017", "project")
     }
     run = served.start("project", overrides={"tau_frac": 2})
-    command("prefect", "worker", "start", "--pool", "mine", "--run-once", cwd=served.folder)
+    command("prefect", "worker", "start", "--pool", "induda", "--run-once", cwd=served.folder)
     assert "`tau_frac` cannot be 2" in served.state(run)["message"]

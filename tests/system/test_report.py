@@ -37,7 +37,14 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(browser, tmp_path, 
     assert page.locator("#classes tbody tr").count() == count
     assert page.locator("#classes .name").first.inner_text() == HOSTILE
     assert "<b>broken.png" in page.locator("#notes").inner_text()
-    for section in ("#verdict", "#doubtful img", "#embedding circle", "#grad-cam img", "#rounds svg", "#masks img"):
+    for section in (
+        "#verdict",
+        "#doubtful img",
+        "#embedding circle",
+        "#grad-cam img",
+        "#rounds svg",
+        "#masks img",
+    ):
         assert page.locator(section).first.is_visible()
     assert page.locator("#confusion").count() == labelled
     if labelled:

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: run test quick lint benchmark
+
+run: .venv/.installed
+	"$(BIN)/dvc" repro
+	"$(BIN)/python" -m json.tool out/metrics.json
+
+test: .venv/.installed
+	"$(BIN)/pytest"
+
+quick: .venv/.installed
+	"$(BIN)/pytest" -m "not slow"
+
+lint: .venv/.installed
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+benchmark: .venv/.installed
+	"$(BIN)/pip" install --quiet --editable ".[benchmark]"
+	"$(BIN)/python" -m benchmarks
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --editable ".[dev]"
+	touch $@

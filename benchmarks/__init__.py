@@ -1,0 +1,1 @@
+"""Timings of each interface beside its peers. docs/performance.md has the current figures."""
