@@ -18,9 +18,11 @@ def _console(stderr: bool) -> Console:
 
 
 def say(text: str, style: str | None = None, stderr: bool = False) -> None:
-    """Print a line. Control characters, which a file's name may hold, are spelled out."""
+    """Print a line. What a terminal would obey or cannot show is spelled out."""
     printable = _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
-    _console(stderr).print(printable, style=style)
+    console = _console(stderr)
+    encodable = printable.encode(console.encoding, "backslashreplace").decode(console.encoding)
+    console.print(encodable, style=style)
 
 
 def warn(text: str) -> None:

@@ -18,6 +18,7 @@ from induda.lifeline import tethered
 from induda.storage.files import PROJECT_MARK, write_text
 
 DEFAULT_PORT = 4200
+SERVING_PROCESS = "INDUDA_SERVING_PROCESS"  # tells flow runs whom not to outlive
 # Prefect reads this file in the working directory, so the bare command finds our server. It
 # exists only while we serve, because it would override a server that users configure later
 _POINTER = Path("prefect.toml")
@@ -35,6 +36,7 @@ def serve(port: int | None) -> None:
         raise InputError("this folder is not an IndUDA project. `induda init DIR` makes one.")
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
+    os.environ[SERVING_PROCESS] = str(os.getpid())
     Path(".dvc/tmp").mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:

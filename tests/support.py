@@ -12,7 +12,7 @@ import psutil
 import pyarrow.parquet as pq
 from PIL import Image, ImageDraw
 
-from induda.project.settings import Settings
+from benchmarks.direct import run_directly
 
 CHECKOUT = Path(__file__).parent.parent
 CLASSES = ("bar", "disc", "ring")
@@ -58,43 +58,12 @@ def rearranged(origin, root, place):
     return root
 
 
-def run_stages(folder, source, target, presets=(), report=False, quick=QUICK, **values):
-    """The stages in order, in this process, without DVC. `flow__steps` means `flow.steps`."""
-    from induda.stages import (
-        align,
-        embed,
-        evaluate,
-        flow,
-        masks,
-        plan,
-        pretrain,
-        pseudo_label,
-        split,
+def run_stages(folder, source, target, presets=(), report=False, **values):
+    """A quick run in this process. `flow__steps` means `flow.steps`."""
+    values = {key.replace("__", "."): value for key, value in values.items()}
+    run_directly(
+        folder, presets, QUICK | {"source": str(source), "target": str(target)} | values, report
     )
-
-    settings = Settings()
-    settings.apply_presets(presets)
-    settings.update(quick | {"source": str(source), "target": str(target)})
-    settings.update({key.replace("__", "."): value for key, value in values.items()})
-    params = settings.finish()
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "params.yaml").write_text(settings.text())
-    with contextlib.chdir(folder):
-        plan.plan(params)
-        split.split(params, "source")
-        split.split(params, "target")
-        pretrain.pretrain(params)
-        masks.masks(params)
-        embed.embed_target(params)
-        for round_ in range(1, params.rounds + 1):
-            pseudo_label.pseudo_label(params, round_)
-            flow.flow(params, round_)
-            align.align(params, round_)
-        evaluate.evaluate(params)
-        if report:
-            from induda.stages.report import report as write_report
-
-            write_report(params)
     return folder
 
 
@@ -108,7 +77,7 @@ def command(*words, cwd=None, code=0, env=None):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert done.returncode == code or code is None, done.stdout
+    assert done.returncode == code, done.stdout
     return done.stdout
 
 

@@ -86,6 +86,7 @@ def _entries(specs: Sequence[str]) -> Iterator[Entry]:
 
 def _write(rows: Iterator[Row], output: Path | None) -> None:
     if output is None:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         return _write_csv(rows, sys.stdout)
     with written_aside(output) as partial:
         if output.suffix.lower() == ".csv":

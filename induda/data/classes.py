@@ -166,7 +166,7 @@ def _without_wrappers(paths: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
 def _refuse_near_spellings(labels: set[str], spec: str) -> None:
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        first = seen.setdefault(fold(label), label)
+        first = seen.setdefault(fold(label).rstrip("."), label)
         if first != label and len(label) > 1:  # the letters `A` and `a` are two classes
             raise InputError(
                 f"{spec} has the labels {first!r} and {label!r}. If they are one class, spell "

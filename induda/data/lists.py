@@ -27,6 +27,8 @@ def read_list(file: Path) -> list[Entry]:
     text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     rows = _table_rows(file, text) if file.suffix.lower() in (".csv", ".tsv") else _list_rows(text)
     rows = list(dict.fromkeys((_clean_path(path), _clean_label(label)) for path, label in rows))
+    while rows and not re.search(r"[./]", rows[-1][0]):  # a footer, such as a total
+        rows.pop()
     base = _base_folder(file, [path for path, _ in rows[:20]])
     return [Entry(path, _locate(base, path), label or None) for path, label in rows]
 
@@ -64,9 +66,11 @@ def _table_rows(file: Path, text: str) -> list[Row]:
     first = next((i for i, row in enumerate(table) if any(map(is_image_name, row))), None)
     if first is None:
         return _list_rows(text)
-    header = table[first - 1] if first else []
+    above = table[:first]
+    headers = [row for row in above if set(_PATH_HEADERS) & set(map(_header_name, row))]
+    header = (headers or above or [[]])[-1]
     body = [row for row in table[first:] if row != header and not row[0].startswith("#")]
-    width = max(map(len, table[max(first - 1, 0) :]))
+    width = max(map(len, [header, *body]))
     for row in body:
         if any("\n" in cell and is_image_name(cell.partition(",")[0]) for cell in row):
             raise InputError(f"{file} has a quote that is never closed, near {row[0][:60]!r}.")
@@ -82,7 +86,7 @@ def _table_rows(file: Path, text: str) -> list[Row]:
 
 def _columns(file: Path, header: list[str], body: list[list[str]]) -> tuple[int, int | None]:
     """Which column holds the paths, and which the labels."""
-    names = [re.sub(r"[\W_]", "", cell.casefold()) for cell in header]
+    names = [_header_name(cell) for cell in header]
 
     def named(choices: tuple[str, ...]) -> list[int]:
         return [i for choice in choices for i, name in enumerate(names) if name == choice]
@@ -98,12 +102,16 @@ def _columns(file: Path, header: list[str], body: list[list[str]]) -> tuple[int,
     return path, others[0] if len(others) == 1 and not has_header else None
 
 
+def _header_name(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.casefold())
+
+
 def _clean_path(path: str) -> str:
     return path.replace("\\", "/").removeprefix("./")
 
 
 def _clean_label(label: str) -> str:
-    label = " ".join(unicodedata.normalize("NFC", label).replace("\u200b", "").split())
+    label = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", label)).split())
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)  # spreadsheets write 3 as 3.0
 
 

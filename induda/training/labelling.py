@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from induda import layout
+from induda.console import progress
 from induda.method.kmeans import nearest_share
 from induda.method.labellers import LABELLERS, Evidence, Labelling
 from induda.params import LabelParams
@@ -24,7 +25,8 @@ def label_target(features: Features, params: LabelParams, after_round: int) -> L
         [features.target, *(target[name] for name in sorted(source))],
         read_tensors(layout.EMBED / layout.SOURCE_ONLY, device)[0]["logits"],
     )
-    found = LABELLERS[params.method](evidence)
+    with progress("Labelling the target", None):
+        found = LABELLERS[params.method](evidence)
     if not after_round:
         return found
     earlier, _ = read_tensors(layout.labels(after_round) / layout.CENTRES, device)

@@ -88,6 +88,12 @@ def zip_with_table(origin, root):
     return shutil.make_archive(root, "zip", root)
 
 
+def with_total(origin, root):
+    table = listed("t.csv", "{path},{name},2", "path,label,weight\n")(origin, root)
+    table.write_text(table.read_text() + "Total,,60\n")
+    return table
+
+
 def cluttered(origin, root):
     shutil.copytree(origin, root)
     image = (origin / "bar/0-0.png").read_bytes()
@@ -144,6 +150,8 @@ FORMS = {
     "csv with more columns": listed("t.csv", '{name},"a, b",{path}', "Class,Note,File Name\n"),
     "csv with semicolons": listed("t.CSV", "{path};{name}", "PATH;LABEL\r\n", end="\r\n;\r\n"),
     "csv with a title": listed("t.csv", "{path},{name}", "My photos,\n,\nPath,Label\n"),
+    "csv with units": listed("t.csv", "{path},{name}", "path,label\n(file),(text)\n"),
+    "csv with a total": with_total,
     "csv from Excel": listed(
         "t.csv", "{path};{number},0", "sep=;\npath;label\n", lambda c, f: f"{c}/é{f}", "cp1252"
     ),

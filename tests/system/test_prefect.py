@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
 import tomllib
@@ -147,6 +148,10 @@ def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(
         attempts["Art>Product, seed 0: download"] == attempts["Art>Product, seed 0: plan"] == 1
     )  # no retry
 
+    # The manual's way to free disk space
+    workspaces = [lock.parent for lock in served.folder.glob("runs/*/*/*/dvc.lock")]
+    command("dvc", "gc", "--workspace", "--force", "--projects", *workspaces, cwd=served.folder)
+    shutil.rmtree(served.folder / "runs/office-home/art-to-clipart/seed-0/out")
     again = served.run("office-home", tasks=tasks[:1], **TINY)
     assert served.stages(again) == ["plan"]
 
@@ -255,7 +260,7 @@ def test_a_cluster_shares_through_the_remote_and_outlasts_a_worker(served, data,
 
 
 def test_prefect_yaml_deploys_to_a_work_pool(served):
-    """Last, because it replaces the served deployments."""
+    """The last on this server, because it replaces the served deployments."""
     command("prefect", "work-pool", "create", "induda", "--type", "process", cwd=served.folder)
     command("prefect", "--no-prompt", "deploy", "--all", cwd=served.folder)
     deployments = served.ask("/deployments/filter", {})
@@ -265,3 +270,27 @@ def test_prefect_yaml_deploys_to_a_work_pool(served):
     run = served.start("project", overrides={"tau_frac": 2})
     command("prefect", "worker", "start", "--pool", "induda", "--run-once", cwd=served.folder)
     assert "`tau_frac` cannot be 2" in served.state(run)["message"]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "Ctrl-C"])
+def test_ending_the_serving_process_leaves_nothing_behind(tmp_path, blow):
+    folder, log = tmp_path / "project", tmp_path / "log"
+    command("induda", "init", folder, "--set", "pretrain.steps=100000")
+    environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
+    with running(["induda", "serve"], log, cwd=folder, env=environment) as process:
+        wait_for(lambda: "Serving at" in log.read_text())
+        Served(folder).start("project")
+        wait_for(lambda: processes_in(folder, "stages.pretrain"))
+        process.send_signal(blow)
+        wait_for(lambda: not processes_in(folder, "python"), 60)
+
+
+def test_a_configured_server_is_used_and_never_replaced(tmp_path):
+    command("induda", "init", tmp_path)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}/api"
+        output = command(
+            "induda", "serve", cwd=tmp_path, code=1, env=os.environ | {"PREFECT_API_URL": url}
+        )
+    assert f"{url}, does not answer" in output
