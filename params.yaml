@@ -40,7 +40,7 @@ flow:
 
 align:
   loss: induda              # induda (L_align) | can (CDD between the domains)
-  gamma: 0.5                # weight of that loss
+  gamma: 2.0                # weight of that loss
   distance: cdd             # in that loss: cdd | l2
   noise: true               # false: no noise in the domain-specific channels
   softmax: false            # also measure the distance on softmax outputs

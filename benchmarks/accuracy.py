@@ -1,4 +1,4 @@
-"""The studies in docs/results.md: `python -m benchmarks.accuracy STUDY [options of induda init]`."""
+"""The studies in docs/results.md: `python -m benchmarks.accuracy STUDY [OPTIONS]`."""
 
 import argparse
 import tempfile
@@ -17,7 +17,12 @@ from induda.report.verdict import judge
 
 Runs = Iterator[tuple[str, dict[str, Any]]]
 
-_FLOW = ("", "flow.steps=0", "align.gamma=0", "align.gamma=2", "flow.steps=1000 flow.lr=1e-3")
+_FLOW = (
+    "",
+    "flow.steps=0",
+    "flow.steps=1000 flow.lr=1e-3",
+    *(f"align.gamma={gamma}" for gamma in (0, 0.5, 2)),
+)
 _ABLATIONS = (
     "",
     "flow.swap=0",
