@@ -40,9 +40,11 @@ _ABLATIONS = (
     *(f"tau_frac={share}" for share in (0.125, 0.25, 0.75, 1.0)),
 )
 _SABOTAGE = (
-    "align.lr=1.0",
-    "align.gamma=100 align.softmax=true align.lr=0.03",
-    "label.method=kmeans label.d0=0.02 align.pseudo_weight=0 align.lr=0.03",
+    "align.lr=100",
+    "align.head_lr=1000",
+    "align.lr=10 align.pseudo_weight=0 label.method=kmeans label.memory=0",
+    "align.noise=false align.distance=l2 align.gamma=100 align.lr=0.1 label.memory=0",
+    "label.method=kmeans label.d0=0.002",
     "pretrain.steps=3",
 )
 
