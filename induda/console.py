@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 
-from induda.errors import IndudaError
+from induda.errors import IndudaError, InputError
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -60,16 +60,18 @@ def explain(fault: Exception) -> IndudaError | None:
     text = str(fault).lower()
     if getattr(fault, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "no space left" in text:
         return IndudaError(
-            "the disk is full. Free some space (`dvc gc -w` drops earlier runs), or lower "
-            "`image_size`, and run the same command again."
+            "the disk is full. Free some space or lower `image_size`, and run the same command "
+            "again. Earlier runs lie in .dvc/cache, and the manual says how to drop them."
         )
     if isinstance(fault, MemoryError) or re.search("out of memory|t allocate memory", text):
         return IndudaError(
             "memory ran out. Lower `batch.classes` or `image_size`, or add the `light` preset, "
             "and run the same command again."
         )
-    if isinstance(fault, PermissionError):
-        return IndudaError(f"no permission to use {fault.filename}.")
+    if isinstance(fault, OSError) and fault.filename:
+        return IndudaError(f"cannot use {fault.filename}: {str(fault.strerror).lower()}.")
+    if "could not determine home directory" in text:
+        return InputError("a path starts with `~` and names no user. Put `./` before it.")
     return None
 
 

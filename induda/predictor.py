@@ -88,8 +88,9 @@ def settled(model: Classifier, logits: Tensor, images: Callable[[list[int]], np.
     first, second = logits.topk(2).values.T
     close = (first - second < CLOSE_CALL).nonzero()[:, 0]
     logits = logits.clone()
-    if len(close):
-        for rows in close.split(inference_batch(model.device, model.spec.preprocessing.crop)):
+    size = inference_batch(model.device, model.spec.preprocessing.crop)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        for rows in close.split(size) if len(close) else ():
             stored = torch.from_numpy(images(rows.tolist())).to(model.device)
             logits[rows] = model(model.centre(stored))
     return logits
@@ -111,4 +112,13 @@ def _one_by_one(images: Any) -> Iterable[ImageLike]:
 
 def _detached(image: ImageLike) -> ImageLike:
     """Threads lag behind the caller, who may by then have closed the file or reused the array."""
-    return image.copy() if isinstance(image, Image.Image | np.ndarray) else image
+    if isinstance(image, str | os.PathLike):
+        return image
+    if not isinstance(image, Image.Image):
+        return np.asarray(image).copy()
+    try:
+        return image.copy()
+    except OSError as fault:
+        raise InputError(
+            f"cannot read {getattr(image, 'filename', 'an image')}: {fault}."
+        ) from None

@@ -53,8 +53,7 @@ def plan_jobs(
         if {"source", "target"} & set(overrides or {}):
             raise InputError("choose a benchmark's domains with `tasks`, not with `overrides`.")
         settings = Settings()
-        settings.apply_presets(["resnet50"])
-        settings.apply_presets(presets or [])
+        settings.apply_presets(presets or [], recipe="resnet50")
         if deployment == "visda-2017":
             backbone = settings["backbone"]
             settings.update(_VISDA | {"backbone": _VISDA_BACKBONE.get(backbone, backbone)})

@@ -34,6 +34,8 @@ def predict(model: Path, specs: Sequence[str], output: Path | None) -> None:
             raise InputError(f"{output} is also an input. Choose another file to write.")
     if output and output.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{output} must end in .csv or .parquet.")
+    if output and output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file to write.")
     predictor = load(model)
     from induda.device import keep_freed_memory
 
@@ -62,7 +64,9 @@ def predict(model: Path, specs: Sequence[str], output: Path | None) -> None:
                     yield found
 
     rows = ((paths.popleft(), *prediction) for prediction in predictor.classify(pixels()))
-    _write(rows, output)
+    if not (first := next(rows, None)):
+        raise InputError(f"none of the {total} images could be read.")
+    _write(chain([first], rows), output)
     if output:
         say(f"{total - skipped} predictions are in {output}.", stderr=True)
     if skipped > MAX_SKIPPED_SHARE * total:

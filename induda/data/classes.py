@@ -13,6 +13,7 @@ _BATCH_NAME = re.compile(
     r"(day|week|cam|camera|session|batch|part|run|site|shoot|take|set|sub|folder)\W?\w?\d*"
     r"|(19|20)\d\d[\d\W]*"
 )
+_SPLIT_NAMES = ("train", "training", "val", "valid", "validation", "test", "images")
 
 
 def fold(name: str) -> str:
@@ -42,6 +43,11 @@ def label_source(entries: list[Entry], spec: str) -> list[Entry]:
     if any(entry.label for entry in entries):
         _refuse_near_spellings({entry.label for entry in entries if entry.label}, spec)
         labels = [entry.label for entry in entries]
+        if len(set(labels)) > max(20, 0.9 * len(labels)):
+            raise InputError(
+                f"nearly every image in {spec} has a label of its own, such as {labels[-1]!r}. "
+                "Each line must hold a path and a class, and nothing more."
+            )
     else:
         labels = [folders[0] if folders else None for folders in _below_wrappers(entries)]
     return [
@@ -108,38 +114,51 @@ def refuse_contradicting_numbers(source: Sequence[Entry], target: Sequence[Entry
             )
 
 
-def refuse_data_set_root(
-    entries: Sequence[Entry], spec: str, known_classes: Iterable[str] = ()
-) -> None:
-    """Refuse `root/<domain>/<class>`, whose domains would be taken for classes.
+def refuse_source_root(source: Sequence[Entry], spec: str, target_names: Iterable[str]) -> None:
+    """Refuse `root/<domain>/<class>`, whose domains or splits would be taken for classes.
 
     `<class>/<day>` has the same shape. It passes where the names or counts of the folders, or the
-    other domain's `known_classes`, show which level holds the classes.
+    target's, show which level holds the classes.
     """
-    if any(entry.label for entry in entries):
+    holds, shared = _two_levels(source)
+    known = set(map(fold, target_names))
+    if known & set(map(fold, holds)):
         return
-    inside: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for folders in _below_wrappers(entries):
-        if folders:
-            inside[folders[0]].add(folders[1:])
-    holds = [{fold(f[0]) for f in _without_wrappers(list(tree)) if f} for tree in inside.values()]
-    counts = Counter(name for names in holds for name in names)
-    shared = {name for name, count in counts.items() if count > max(1, len(holds) / 2)}
-    outer = set(map(fold, inside))
-    known = set(map(fold, known_classes))
-    if len(shared) < 2 or outer & known:
-        return
-    if shared & known:
-        is_root = not all(map(_BATCH_NAME.fullmatch, outer))
-    else:
-        is_root = len(outer) <= 2 * len(shared) and not all(map(_BATCH_NAME.fullmatch, shared))
-    if is_root:
-        first = min(inside)
-        raise InputError(
-            f"{spec} looks like a data set's root: its folders ({', '.join(sorted(inside)[:4])}) "
-            f"hold the same class folders. Give one of them, such as {first!r}. If they really "
-            "are the classes, give a CSV with columns `path` and `label`."
-        )
+    for name, inside in holds.items():
+        if len(inside) > 1 and (fold(name) in _SPLIT_NAMES or inside & known):
+            raise _is_a_root(spec, holds, name)
+    if 1 < len(shared) >= len(holds) / 2 and not all(map(_BATCH_NAME.fullmatch, shared)):
+        raise _is_a_root(spec, holds, min(holds))
+
+
+def refuse_target_root(target: Sequence[Entry], spec: str, classes: Iterable[str]) -> None:
+    """Refuse several domains as one target. Days or cameras with class folders in each pass."""
+    holds, shared = _two_levels(target)
+    known, outer = set(map(fold, classes)), set(map(fold, holds))
+    if len(shared & known) > 1 and not outer & known and not all(map(_BATCH_NAME.fullmatch, outer)):
+        raise _is_a_root(spec, holds, min(holds))
+
+
+def _two_levels(entries: Sequence[Entry]) -> tuple[dict[str, set[str]], set[str]]:
+    """The top folders with the folded names inside each, and the names that most of them hold."""
+    trees: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    if not any(entry.label for entry in entries):
+        for folders in filter(None, _below_wrappers(entries)):
+            trees[folders[0]].add(folders[1:])
+    holds = {
+        name: {fold(folders[0]) for folders in _without_wrappers(list(trees[name])) if folders}
+        for name in sorted(trees)
+    }
+    counts = Counter(name for inside in holds.values() for name in inside)
+    return holds, {name for name, count in counts.items() if count > max(1, len(holds) / 2)}
+
+
+def _is_a_root(spec: str, folders: Iterable[str], example: str) -> InputError:
+    return InputError(
+        f"{spec} looks like a data set's root: the class folders seem to lie inside its folders "
+        f"({', '.join(list(folders)[:4])}). Give one of them, such as {example!r}, or else a CSV "
+        "with columns `path` and `label`."
+    )
 
 
 def class_level_names(entries: Sequence[Entry]) -> set[str]:

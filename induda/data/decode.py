@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,7 @@ from itertools import islice
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from induda.errors import InputError
 
@@ -18,6 +19,15 @@ MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 2 * 10**9
 # Named, because Pillow would also run Ghostscript on a PostScript file called `.jpg`
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Image.MAX_IMAGE_PIXELS = max(MAX_PIXELS, Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
 warnings.filterwarnings("ignore", module=r"PIL\.")  # they name no file; our messages do
@@ -62,16 +72,18 @@ def decode(content: bytes, name: str, size: int) -> np.ndarray:
     image = open_image(content, name)
     try:
         image.draft(None, (size, size))  # a large JPEG decodes several times faster at 1/2 to 1/8
-        image.load()
         return to_pixels(image, size)
-    except (OSError, ValueError, SyntaxError, EOFError):
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error):
         raise Unreadable("it is cut short or damaged") from None
 
 
 def to_pixels(image: Image.Image, size: int) -> np.ndarray:
     """Upright, on white, and squashed to uint8 of shape (size, size, 3)."""
-    if image.getexif().get(ImageOps.ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
+    image.load()
+    # Not `exif_transpose`, which writes all tags out again and fails on a camera's mistyped ones
+    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if turn is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)
     if image.has_transparency_data:
@@ -100,8 +112,9 @@ def array_to_image(array: np.ndarray) -> Image.Image:
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    # These modes state no range. Processing often overshoots a little, which is clipped
     ranges = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
-    white = next((top for top in ranges if values.max() <= top), values.max())
+    white = next((top for top in ranges if values.max() <= 2 * top), values.max())
     return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
 
 

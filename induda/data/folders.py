@@ -24,7 +24,7 @@ def walk(root: Path, wanted: Callable[[str], bool] = is_image_name) -> Iterator[
             if is_clutter(child.name):
                 continue
             path = prefix + as_text(child.name)
-            if child.is_dir():
+            if os.path.isdir(child) if child.is_symlink() else child.is_dir():  # a link may loop
                 yield from below(child.path, f"{path}/", ancestors | {real})
             elif wanted(child.name):
                 yield Entry(path, child.path)

@@ -15,6 +15,7 @@ from induda.errors import InputError
 # Headers, best first, in lower case and without spaces or punctuation
 _PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "img")
 _LABEL_HEADERS = ("label", "labels", "class", "classname", "labelname", "category", "classid")
+_MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL")  # as R, Excel, pandas and SQL write it
 _PATH_THEN_LABEL = re.compile(
     rf"""["']?(.*?(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))["']?(?:[\s,;]+"?(.*?)"?)?""",
     re.IGNORECASE,
@@ -23,21 +24,24 @@ _PATH_THEN_LABEL = re.compile(
 Row = tuple[str, str]
 
 
-def read_list(file: Path) -> list[Entry]:
+def read_list(file: Path, is_source: bool) -> list[Entry]:
     text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    rows = _table_rows(file, text) if file.suffix.lower() in (".csv", ".tsv") else _list_rows(text)
+    rows = (
+        _table_rows(file, text, is_source)
+        if file.suffix.lower() in (".csv", ".tsv")
+        else _list_rows(text)
+    )
     rows = list(dict.fromkeys((_clean_path(path), _clean_label(label)) for path, label in rows))
     while rows and not re.search(r"[./]", rows[-1][0]):  # a footer, such as a total
         rows.pop()
     base = _base_folder(file, [path for path, _ in rows[:20]])
-    return [Entry(path, _locate(base, path), label or None) for path, label in rows]
+    entries = [Entry(path, _locate(base, path), label or None) for path, label in rows]
+    return [e for e in entries if not e.path.startswith("#") or os.path.exists(e.file)]  # comments
 
 
 def _list_rows(text: str) -> list[Row]:
     rows: list[Row] = []
     for line in map(str.strip, text.splitlines()):
-        if line.startswith("#"):
-            continue
         if found := _PATH_THEN_LABEL.fullmatch(line):
             rows.append((found[1], found[2] or ""))
         elif line and rows:  # above the first image it is a title; below, a file that is missing
@@ -45,7 +49,7 @@ def _list_rows(text: str) -> list[Row]:
     return rows
 
 
-def _table_rows(file: Path, text: str) -> list[Row]:
+def _table_rows(file: Path, text: str, is_source: bool) -> list[Row]:
     def cells(delimiter: str) -> list[list[str]]:
         lines = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
@@ -66,10 +70,11 @@ def _table_rows(file: Path, text: str) -> list[Row]:
     first = next((i for i, row in enumerate(table) if any(map(is_image_name, row))), None)
     if first is None:
         return _list_rows(text)
-    above = table[:first]
-    headers = [row for row in above if set(_PATH_HEADERS) & set(map(_header_name, row))]
-    header = (headers or above or [[]])[-1]
-    body = [row for row in table[first:] if row != header and not row[0].startswith("#")]
+    # Of the rows above the first image, the nearest with the most names of columns
+    header = max(reversed(table[:first]), key=_known_headers, default=[])
+    body = [
+        row for row in table[first:] if row != header and not (row[0][:1] == "#" and len(row) == 1)
+    ]
     width = max(map(len, [header, *body]))
     for row in body:
         if any("\n" in cell and is_image_name(cell.partition(",")[0]) for cell in row):
@@ -81,6 +86,8 @@ def _table_rows(file: Path, text: str) -> list[Row]:
             )
     body = [row + [""] * (width - len(row)) for row in body]
     path, label = _columns(file, header, body)
+    if is_source and label is None:
+        _refuse_unnamed_labels(file, header, body)
     return [(row[path], "" if label is None else row[label]) for row in body if row[path]]
 
 
@@ -102,6 +109,20 @@ def _columns(file: Path, header: list[str], body: list[list[str]]) -> tuple[int,
     return path, others[0] if len(others) == 1 and not has_header else None
 
 
+def _refuse_unnamed_labels(file: Path, header: list[str], body: list[list[str]]) -> None:
+    """The folders would become the classes, though a column of few values may be meant."""
+    for name, column in zip(header, zip(*body, strict=True), strict=False):
+        if 1 < len(set(column)) <= len(body) / 2:
+            raise InputError(
+                f"{file} has no column named `label`. If {name!r} holds the classes, rename it. "
+                "If the folders do, give the folder above them."
+            )
+
+
+def _known_headers(row: list[str]) -> int:
+    return sum(_header_name(cell) in _PATH_HEADERS + _LABEL_HEADERS for cell in row)
+
+
 def _header_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.casefold())
 
@@ -112,6 +133,8 @@ def _clean_path(path: str) -> str:
 
 def _clean_label(label: str) -> str:
     label = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", label)).split())
+    if label in _MISSING:
+        return ""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)  # spreadsheets write 3 as 3.0
 
 

@@ -35,7 +35,7 @@ def read_parquet(files: list[Path]) -> dict[str | None, list[Entry]]:
 def _written_out(file: Path) -> Path:
     def write(folder: Path) -> None:
         rows = []
-        with refusing_damage(file, pa.ArrowInvalid):
+        with refusing_damage(file, pa.ArrowInvalid, OSError):
             for row, (content, *facts) in enumerate(_rows(file)):
                 (folder / str(row)).write_bytes(content)
                 rows.append(facts)

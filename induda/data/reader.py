@@ -1,7 +1,9 @@
 """The one reader of images, for `plan`, `split`, `check` and `predict`."""
 
+import os
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from induda.data import named
@@ -21,10 +23,10 @@ def require_reachable(spec: str) -> None:
         named.parse(spec)
 
 
-def list_images(spec: str) -> list[Entry]:
+def list_images(spec: str, is_source: bool = False) -> list[Entry]:
     """The images behind a path or a name. A named data set is downloaded if it is not at hand."""
     path = Path(spec).expanduser()
-    entries = _read_path(path) if path.exists() else named.list_domain(spec)
+    entries = _read_path(path, is_source) if path.exists() else named.list_domain(spec)
     if not entries:
         raise InputError(
             f"{spec} holds no image. Give a folder or archive of JPEG, PNG, WebP, BMP, TIFF or "
@@ -41,7 +43,7 @@ def stream_images(spec: str) -> Iterator[Entry]:
     return chain([first], walked) if first else iter(list_images(spec))
 
 
-def _read_path(path: Path) -> list[Entry]:
+def _read_path(path: Path, is_source: bool = False) -> list[Entry]:
     if path.is_dir():
         return _read_folder(path)
     if is_image_name(path.name):
@@ -53,7 +55,7 @@ def _read_path(path: Path) -> list[Entry]:
     if path.suffix.lower() in _LIST_SUFFIXES:
         from induda.data.lists import read_list  # its text decoder is slow to import
 
-        return read_list(path)
+        return read_list(path, is_source)
     raise InputError(
         f"{path} is not a form that can be read. Give a folder, a .zip or .tar(.gz), a .txt "
         "list, a .csv or .tsv, or .parquet."
@@ -67,15 +69,16 @@ def _read_folder(folder: Path) -> list[Entry]:
 
 
 def _read_archive(folder: Path) -> list[Entry]:
-    """Users cannot point at a table inside an archive, so one beside flat images is taken."""
+    """Users cannot point at a table inside an archive, so one that labels every image is taken."""
     entries = _read_folder(folder)
-    if len({tuple(entry.folders) for entry in entries}) == 1:
-        tables = walk(folder, lambda name: name.lower().endswith(_LIST_SUFFIXES))
-        listings = [_read_path(Path(table.file)) for table in tables]
-        files = {entry.file for entry in entries}
-        complete = [listed for listed in listings if {entry.file for entry in listed} == files]
-        if len(complete) == 1:
-            return complete[0]
+    files = {os.path.realpath(entry.file) for entry in entries}
+    tables = walk(folder, lambda name: name.lower().endswith(_LIST_SUFFIXES))
+    for table in islice((table for table in tables if len(table.folders) <= 1), 10):
+        with suppress(InputError):  # it may be anything
+            listed = _read_path(Path(table.file))
+            labelled = any(entry.label for entry in listed)
+            if labelled and {os.path.realpath(entry.file) for entry in listed} == files:
+                return listed
     return entries
 
 

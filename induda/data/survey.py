@@ -22,15 +22,15 @@ def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list
     """Both domains' entries, hashed and checked as far as that needs no decoding."""
     for spec in filter(None, (source_spec, target_spec)):
         require_reachable(spec)
-    source = list_images(source_spec)
+    source = list_images(source_spec, is_source=True)
     target = list_images(target_spec) if target_spec else []
-    names.refuse_data_set_root(source, source_spec, names.class_level_names(target))
+    names.refuse_source_root(source, source_spec, names.class_level_names(target))
     source = names.label_source(source, source_spec)
     classes = names.source_classes(source, source_spec)
     source = with_hashes(source, source_spec)
     require_most_usable(source, source_spec)
     if target_spec:
-        names.refuse_data_set_root(target, target_spec, classes)
+        names.refuse_target_root(target, target_spec, classes)
         names.refuse_contradicting_numbers(source, target)
         target = with_hashes(target, target_spec)
         require_most_usable(target, target_spec)

@@ -46,7 +46,7 @@ def initialised(
             raise InputError("a new project needs both --source and --target, or neither.")
     settings = Settings(folder / layout.PARAMS) if (folder / layout.PARAMS).exists() else Settings()
     values = anchored(values, Path.cwd())
-    settings.apply_presets(presets or _default_presets(settings, values))
+    _apply_presets(settings, presets, values)
     settings.update(values)
     params = settings.finish()
     _check(params, values, folder)
@@ -59,18 +59,18 @@ def initialised(
         yield params
 
 
-def _default_presets(settings: Settings, values: Mapping[str, Any]) -> list[str]:
+def _apply_presets(settings: Settings, presets: Sequence[str], values: Mapping[str, Any]) -> None:
     """Own images get DINOv2. A project that already has a recipe for photographs keeps it."""
     own_images = not str(values.get("source", "digits/")).startswith("digits/")
     backbone = values.get("backbone", None if own_images else DIGITS_CNN)
-    if settings["backbone"] != DIGITS_CNN or backbone == DIGITS_CNN:
-        return []
-    import torch
+    needs_recipe = settings["backbone"] == DIGITS_CNN and backbone != DIGITS_CNN
+    if needs_recipe and not presets and "model.light" not in values:
+        import torch
 
-    if torch.cuda.is_available() or "model.light" in values:
-        return ["dinov2"]
-    say("No GPU found, so the `light` preset is added: only the end of the backbone is trained.")
-    return ["dinov2", "light"]
+        if not torch.cuda.is_available():
+            say("No GPU found, so the `light` preset is added: it trains only the backbone's end.")
+            presets = ["light"]
+    settings.apply_presets(presets, recipe="dinov2" if needs_recipe else None)
 
 
 def _check(params: Params, values: Mapping[str, Any], folder: Path) -> None:

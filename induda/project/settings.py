@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,19 +43,21 @@ class Settings:
                 place = place[section]
             place[name] = _on_one_line(value)
 
-    def apply_presets(self, names: Iterable[str]) -> None:
-        """Left to right. One that names a backbone is a whole recipe, and clears earlier ones."""
+    def apply_presets(self, names: Sequence[str], recipe: str | None = None) -> None:
+        """Left to right. Presets that name a backbone are whole recipes, and start afresh.
+
+        `recipe` comes first where `names` hold none.
+        """
         known = {
             path.stem: _flat(read_yaml(path, YAML(typ="safe"))) for path in _PRESETS.glob("*.yaml")
         }
-        presets = []
-        for name in names:
-            if name not in known:
-                raise InputError(f"unknown preset {name!r}. Choose {', '.join(sorted(known))}.")
-            presets.append(known[name])
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"unknown preset {unknown[0]!r}. Choose {', '.join(sorted(known))}.")
+        presets = [known[name] for name in names]
+        if recipe and not any("backbone" in preset for preset in presets):
+            presets.insert(0, known[recipe])
         if any("backbone" in preset for preset in presets):
-            recipe = {"weights"}.union(*known.values())
-            self.update({key: self._shipped[key] for key in recipe})
+            self.update({key: self._shipped[key] for key in {"weights"}.union(*known.values())})
         for preset in presets:
             self.update(preset)
 

@@ -73,4 +73,6 @@ def refusing_damage(path: Path, *faults: type[Exception]) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path} is missing.") from None
     except faults as fault:
+        if getattr(fault, "errno", None):  # the system's, such as a full disk; a parser's has none
+            raise
         raise InputError(f"{path} is cut short or damaged ({fault}).") from None

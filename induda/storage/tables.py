@@ -16,6 +16,6 @@ def write_table(path: Path, table: pa.Table, info: dict[str, Any] | None = None)
 
 def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
     """The table, and the `info` that was written with it."""
-    with refusing_damage(path, pa.ArrowInvalid):
+    with refusing_damage(path, pa.ArrowInvalid, OSError):
         table = pq.ParquetFile(path).read()  # `pq.read_table` would import far more
     return table, read_stamp(path, (table.schema.metadata or {}).get(STAMP_KEY.encode()))

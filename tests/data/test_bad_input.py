@@ -97,6 +97,18 @@ def test_a_data_sets_root_is_refused(tmp_path, level, classes):
         refused(source, target, "data set's root.*such as 'amazon'")
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda c, f: f"batch{int(f[2]) % 2}/{c}/{f}",
+        lambda c, f: f"train/{c}/{f}" if f[2] < "8" else f"test/{f}",
+        lambda c, f: f"photos/{c}/{f}" if f[2] < "9" else f"docs/{f}",
+    ],
+)
+def test_folders_above_the_classes_are_never_taken_for_classes(shapes, tmp_path, place):
+    refused(rearranged(shapes[0], tmp_path, place), shapes[1], "data set's root")
+
+
 def test_lists_that_contradict_each_other_are_refused(shapes, tmp_path):
     for root, order in zip(shapes, (CLASSES, CLASSES[::-1]), strict=True):
         lines = [f"{file} {order.index(file.parent.name)}" for file in root.glob("*/*")]
@@ -113,6 +125,9 @@ def test_lists_that_contradict_each_other_are_refused(shapes, tmp_path):
         ("path,width\na.png,640\nb.png,480\n", "columns named `path` and `label`"),
         ("path,label\na.png,cat, big\nb.png,dog\n", "more cells than its header"),
         ('path,label\na.png,cat\nb.png,"dog\nc.png,dog\n', "quote"),
+        ("file,species\n1/a.png,x\n1/b.png,y\n2/c.png,x\n2/d.png,y\n", "If 'species' holds"),
+        ("path,label\na.png,cat\nb.png,NA\nc.png,#N/A\n", "only one class, 'cat'"),
+        ("".join(f"{n}.png,0 {n} 480\n" for n in range(30)), "a label of its own"),
         ("path,label,Label\na.png,cat,x\nb.png,dog,y\n", "two columns named"),
         ("path,label\na.png,cat\nb.png,dog\n", r"a.png \(there is no such file\)"),
     ],

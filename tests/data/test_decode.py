@@ -2,9 +2,9 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from induda.data.decode import decode
+from induda.data.decode import decode, to_pixels
 
 RED, BLUE, WHITE = (220, 30, 30), (30, 30, 220), (255, 255, 255)
 
@@ -65,3 +65,15 @@ def test_exif_rotation_is_applied(kind):
 @pytest.mark.parametrize("size", [(8, 8), (3000, 10), (9, 4000), (8200, 6100)])
 def test_sizes_and_shapes(size):
     assert colours(halves(size=size), "JPEG", quality=98, subsampling=0) == near(RED, BLUE)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_equals_pillows(orientation):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8))
+    image.getexif()[0x0112] = orientation
+    assert np.array_equal(to_pixels(image, 16), ImageOps.exif_transpose(image))
+
+
+@pytest.mark.parametrize("top", [1.0, 1.02])
+def test_floats_that_overshoot_a_little_stay_bright(top):
+    assert colours(halves(0.5, top, mode="F"), "TIFF") == near([128] * 3, WHITE)

@@ -83,7 +83,9 @@ def windows_zip(origin, root):
 
 
 def zip_with_table(origin, root):
-    listed("labels.csv", "{path},{name}", "path,label\n")(origin, root)
+    listed("labels.csv", "{path},{name}", "path,label\n", lambda c, f: f"day{f[2]}/{f}")(
+        origin, root
+    )
     (root / "README.txt").write_text("Some shapes.\n")
     return shutil.make_archive(root, "zip", root)
 
@@ -110,6 +112,7 @@ def linked(origin, root):
     for file in (origin / "bar").iterdir():
         (root / "bar" / file.name).symlink_to(file)
     (root / "bar/circle").symlink_to(root)
+    (root / "itself").symlink_to(root / "itself")
     for name in CLASSES[1:]:
         (root / name).symlink_to(origin / name)
     return root
@@ -150,6 +153,12 @@ FORMS = {
     "csv with more columns": listed("t.csv", '{name},"a, b",{path}', "Class,Note,File Name\n"),
     "csv with semicolons": listed("t.CSV", "{path};{name}", "PATH;LABEL\r\n", end="\r\n;\r\n"),
     "csv with a title": listed("t.csv", "{path},{name}", "My photos,\n,\nPath,Label\n"),
+    "csv with names like comments": listed(
+        "t.csv", "{path},{name}", "path,label\n", lambda c, f: f"#{f}"
+    ),
+    "list with comments": listed(
+        "list.txt", "{path} {name}", "#old.png bar\n", lambda c, f: f"#{f}"
+    ),
     "csv with units": listed("t.csv", "{path},{name}", "path,label\n(file),(text)\n"),
     "csv with a total": with_total,
     "csv from Excel": listed(
@@ -176,7 +185,14 @@ def test_a_tilde_is_the_home_folder(shapes, monkeypatch):
     assert result("~/source", "~/target") == result(*shapes)
 
 
-@pytest.mark.parametrize("place", [lambda c, f: f, lambda c, f: f"day{int(f[2]) % 2}/cam2/{f}"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda c, f: f,
+        lambda c, f: f"day{int(f[2]) % 2}/cam2/{f}",
+        lambda c, f: f"{f[2] < '5'}/{int(f[2]) % 2}/{f}",
+    ],
+)
 def test_a_target_that_names_no_class_is_unlabelled(place, shapes, tmp_path):
     _, found = result(shapes[0], rearranged(shapes[1], tmp_path, place))
     assert found == [(content, None) for content, _ in result(*shapes)[1]]

@@ -44,14 +44,15 @@ def test_paths_pil_images_and_arrays_give_the_runs_predictions(finished, model, 
     assert predictor.predict([]) == []
 
 
-def test_a_reused_buffer_is_read_as_it_was(model, shapes):
+@pytest.mark.parametrize("view", [np.asarray, torch.from_numpy])
+def test_a_reused_buffer_is_read_as_it_was(model, shapes, view):
     paths = sorted(shapes[1].glob("*/*"))
 
     def frames():
         buffer = np.empty((32, 32, 3), np.uint8)
         for path in paths:
             buffer[:] = Image.open(path)
-            yield buffer
+            yield view(buffer)
 
     assert induda.load(model).predict(frames()) == induda.load(model).predict(paths)
 
@@ -109,6 +110,9 @@ def test_the_command_names_what_it_skips_and_overwrites_no_input(model, shapes, 
     (tmp_path / "t.csv").write_text("path\nimages/bar/0-0.png\n")
     with pytest.raises(InputError, match="also an input"):
         predict(model, [str(tmp_path / "t.csv")], tmp_path / "t.csv")
+    with pytest.raises(InputError, match="none of the 1 images"):
+        predict(model, [str(images / "bar/broken.png")], tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "path\nimages/bar/0-0.png\n"
 
 
 def test_names_stay_text_in_csv(tmp_path, capsys):

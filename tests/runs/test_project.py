@@ -65,6 +65,11 @@ def test_own_images_get_dinov2_and_without_a_gpu_light(
     assert (params.source, params.target) == tuple(map(str, shapes))
 
 
+def test_light_alone_is_on_top_of_dinov2_for_own_images(tmp_path, shapes):
+    params = init(tmp_path, "light", source=str(shapes[0]), target=str(shapes[1]))
+    assert "dinov2" in params.backbone and params.model.light
+
+
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
