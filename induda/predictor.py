@@ -18,8 +18,9 @@ from induda.models.classifier import Classifier
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 
-# Two top logits this close are computed again in float32, so that rounding never picks a label
-CLOSE_CALL = 0.25
+# Two top logits this close are computed again in float32, so that rounding never picks a label.
+# In bfloat16 their gap was seen to move by up to 0.17
+CLOSE_CALL = 0.6
 
 
 class Prediction(NamedTuple):

@@ -54,7 +54,7 @@ def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor
 
 
 def fit_ridge(
-    features: Tensor, labels: Tensor, importance: Tensor, classes: int, penalty: float = 0.3
+    features: Tensor, labels: Tensor, importance: Tensor, classes: int, penalty: float
 ) -> tuple[Tensor, Tensor]:
     """Weight (C, D) and bias (C) by weighted ridge regression, scaled to give calibrated logits."""
     share = (importance / importance.sum())[:, None]

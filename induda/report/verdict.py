@@ -60,8 +60,8 @@ SIGNALS = (
         lambda metrics: min(
             1, metrics["source_accuracy"] / max(metrics["first_source_accuracy"], 1e-9)
         ),
-        0.95,
-        0.85,
+        0.9,
+        0.8,
         "training damaged what the model knew of the source",
         "Lower `align.lr` or `align.gamma`.",
     ),

@@ -12,6 +12,7 @@ from induda.training.rounds import Features, History
 from induda.training.start import set_head
 
 MOST_REFITTED = 15_000  # images of each domain
+RIDGE_PENALTY = 0.1  # times the features' mean variance
 TARGET_WEIGHT = 3.0  # of the whole target, beside the whole source
 
 
@@ -23,7 +24,9 @@ def refit_head(model: Classifier, stored: Features, pseudo_labels: Tensor) -> No
     labels = torch.cat([stored.source_labels[source], pseudo_labels[target]])
     importance = torch.full((len(labels),), 1 / len(source), device=labels.device)
     importance[len(source) :] = TARGET_WEIGHT / len(target)
-    set_head(model, *fit_ridge(features, labels, importance, len(model.spec.classes)))
+    set_head(
+        model, *fit_ridge(features, labels, importance, len(model.spec.classes), RIDGE_PENALTY)
+    )
 
 
 def label_free_scores(

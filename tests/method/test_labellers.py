@@ -116,7 +116,7 @@ def test_the_ridge_head_equals_scikit_learn_up_to_its_sharpness():
     from sklearn.linear_model import Ridge
 
     ([source], ys, *_), _ = shifted_domains([1] * 12)
-    weight, bias = fit_ridge(source, ys, torch.ones(len(ys)), 12)
+    weight, bias = fit_ridge(source, ys, torch.ones(len(ys)), 12, penalty=0.3)
     penalty = 0.3 * source.var(0, correction=0).mean().item() * len(ys)
     expected = torch.tensor(Ridge(penalty).fit(source, F.one_hot(ys)).predict(source)).float()
     logits = F.linear(source, weight, bias)
