@@ -15,7 +15,7 @@ PLAIN = (sys.executable, Path(__file__).with_name("plain.py"))
 
 def predict(bench: Bench) -> None:
     model = _office(bench) / "out/model"
-    for count in (24, 1000):
+    for count in (24, 800):
         images = generate(bench.root / f"large-{count}", count, 1000, seed=1)
         what = f"{count} JPEGs of 1000 x 1000"
         ours = bench.time(f"`induda predict`, {what}", "induda", "predict", model, images)

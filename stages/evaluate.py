@@ -41,9 +41,8 @@ def evaluate(params: Params) -> str:
     else:
         model = Classifier.load(layout.BASELINE, device)
 
-    confidence, predictions = (
-        settled(model, logits, Rows(layout.images("target")).take).cpu().softmax(1).max(1)
-    )
+    logits = settled(model, logits, Rows(layout.images("target")).take)
+    confidence, predictions = logits.cpu().softmax(1).max(1)
     source_only = first_logits.argmax(1).cpu() if params.rounds else predictions
 
     classes = model.spec.classes

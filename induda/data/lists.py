@@ -26,11 +26,8 @@ Row = tuple[str, str]
 
 def read_list(file: Path, is_source: bool) -> list[Entry]:
     text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    rows = (
-        _table_rows(file, text, is_source)
-        if file.suffix.lower() in (".csv", ".tsv")
-        else _list_rows(text)
-    )
+    is_table = file.suffix.lower() in (".csv", ".tsv")
+    rows = _table_rows(file, text, is_source) if is_table else _list_rows(text)
     rows = list(dict.fromkeys((_clean_path(path), _clean_label(label)) for path, label in rows))
     while rows and not re.search(r"[./]", rows[-1][0]):  # a footer, such as a total
         rows.pop()
@@ -140,8 +137,8 @@ def _clean_label(label: str) -> str:
 
 def _base_folder(file: Path, paths: list[str]) -> str:
     """The list's own folder, or the one above where lists are kept in a folder of their own."""
-    beside = file.resolve().parent
-    for base in (str(beside), str(beside.parent)):
+    beside = file.absolute().parent
+    for base in map(str, (beside, file.resolve().parent, beside.resolve().parent)):
         if any(os.path.exists(_locate(base, path)) for path in paths):
             return base
     return str(beside)

@@ -54,7 +54,8 @@ def label_free_scores(
         "confidence": float(history.confidence[-1]),
         "evenness": spread(predictions),
         "source_evenness": spread(stored.source_labels),
-        "source_accuracy": min(share(on_source), float(history.source_accuracy[-1])),
+        # The head as shipped: the trained one forgets classes that the target lacks
+        "source_accuracy": share(on_source),
         "first_source_accuracy": float(history.source_accuracy[0]),
     }
     if len(history.pseudo_labels):
