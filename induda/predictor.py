@@ -99,7 +99,7 @@ def settled(model: Classifier, logits: Tensor, images: Callable[[list[int]], np.
 
 def _one_by_one(images: Any) -> Iterable[ImageLike]:
     """A lone image as a list of one. An array of more dimensions than an image has is a batch."""
-    shape = getattr(images, "shape", ())
+    shape: tuple[int, ...] = getattr(images, "shape", ())
     if len(shape) == 3 and shape[-1] > 4:
         if shape[0] in (3, 4):
             raise InputError(
