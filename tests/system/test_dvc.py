@@ -56,7 +56,7 @@ def first_run(tmp_path_factory, shapes):
 
 @pytest.fixture
 def project(first_run, tmp_path):
-    return shutil.copytree(first_run[0], tmp_path / "project")
+    return shutil.copytree(first_run[0], tmp_path / "project", symlinks=True)
 
 
 def test_adapt_does_the_whole_job_in_plain_lines_and_then_nothing(first_run):

@@ -260,14 +260,15 @@ def test_a_cluster_shares_through_the_remote_and_outlasts_a_worker(served, data,
 
 
 def test_prefect_yaml_deploys_to_a_work_pool(served):
-    """The last on this server, because it replaces the served deployments."""
+    shipped = served.folder / "prefect.yaml"  # renamed, or `serve` would take their runs too
+    shipped.write_text(shipped.read_text().replace("- name: ", "- name: pool-"))
     command("prefect", "work-pool", "create", "induda", "--type", "process", cwd=served.folder)
     command("prefect", "--no-prompt", "deploy", "--all", cwd=served.folder)
     deployments = served.ask("/deployments/filter", {})
-    assert {(d["name"], d["work_pool_name"]) for d in deployments} == {
-        (name, "induda") for name in ("office-home", "office-31", "visda-2017", "project")
+    assert {(d["name"], d["work_pool_name"]) for d in deployments} >= {
+        (f"pool-{name}", "induda") for name in ("office-home", "office-31", "visda-2017", "project")
     }
-    run = served.start("project", overrides={"tau_frac": 2})
+    run = served.start("pool-project", overrides={"tau_frac": 2})
     command("prefect", "worker", "start", "--pool", "induda", "--run-once", cwd=served.folder)
     assert "`tau_frac` cannot be 2" in served.state(run)["message"]
 
