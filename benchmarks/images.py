@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from induda.data.reader import list_images
+
 
 def generate(folder: Path, count: int, side: int, seed: int, classes: int = 12) -> Path:
     """JPEGs in class folders: a smooth pattern for each class, under noise and a tint by `seed`."""
@@ -21,4 +23,14 @@ def generate(folder: Path, count: int, side: int, seed: int, classes: int = 12) 
         grain = random.integers(-12, 12, (side, side, 1))  # photographs do not compress to nothing
         pixels = (np.asarray(image) + grain).clip(0, 255).astype(np.uint8)
         Image.fromarray(pixels).save(folder / f"class-{index % classes}/{index}.jpg", quality=90)
+    return folder
+
+
+def enlarged(folder: Path, spec: str, side: int) -> Path:
+    """A real domain's images as large JPEGs."""
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    for number, entry in enumerate(list_images(spec)):
+        Image.open(entry.file).resize((side, side)).save(
+            folder / f"images/{number}.jpg", quality=90
+        )
     return folder

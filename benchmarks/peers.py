@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks.images import generate
+from benchmarks.images import enlarged, generate
 from benchmarks.interfaces import AMAZON_TO_WEBCAM, has_gpu, office
 from benchmarks.measure import Bench, report
 from induda.data.reader import list_images
@@ -15,10 +15,15 @@ PLAIN = (sys.executable, Path(__file__).with_name("plain.py"))
 
 def predict(bench: Bench) -> None:
     model = _office(bench) / "out/model"
-    for count in (24, 800):
-        images = generate(bench.root / f"large-{count}", count, 1000, seed=1)
-        what = f"{count} JPEGs of 1000 x 1000"
-        ours = bench.time(f"`induda predict`, {what}", "induda", "predict", model, images)
+    inputs = {
+        "24 generated JPEGs": generate(bench.root / "large-24", 24, 1000, seed=1),
+        "800 generated JPEGs": generate(bench.root / "large-800", 800, 1000, seed=1),
+        "795 photographs": enlarged(bench.root / "large-webcam", "office-31/webcam", 1000),
+    }
+    for what, images in inputs.items():
+        ours = bench.time(
+            f"`induda predict`, {what} of 1000 x 1000", "induda", "predict", model, images
+        )
         for mode, name in [("predict", "float32"), ("predict-tuned", "tuned")]:
             plain = bench.run(*PLAIN, mode, images)
             report(
