@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from induda.method.kmeans import ranks_in_class
+
 LABEL_SMOOTHING = 0.1
 # The spread of ResNet-50's features on photographs, for which the rates were set
 FEATURE_SPREAD = 16.0
@@ -27,14 +29,10 @@ def sample_per_class(labels: Tensor, most: int) -> Tensor:
 
     The first of each class serve, because images are stored in the random order of their hashes.
     """
+    everyone = torch.arange(len(labels), device=labels.device)
     if len(labels) <= most:
-        return torch.arange(len(labels), device=labels.device)
-    order = labels.argsort(stable=True)
-    sizes = labels.bincount()
-    ranks = (
-        torch.arange(len(labels), device=labels.device) - (sizes.cumsum(0) - sizes)[labels[order]]
-    )
-    return order[ranks < max(1, most // int((sizes > 0).sum()))].sort().values
+        return everyone
+    return everyone[ranks_in_class(labels, everyone) < max(1, most // len(labels.unique()))]
 
 
 def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

@@ -36,9 +36,14 @@ def nearest_share(distances: Tensor, labels: Tensor, share: float) -> Tensor:
     >>> nearest_share(torch.tensor([0.3, 0.1, 0.9, 0.2]), torch.tensor([0, 0, 1, 0]), 0.5)
     tensor([False,  True,  True,  True])
     """
-    order = distances.argsort(stable=True)
+    ranks = ranks_in_class(labels, distances.argsort(stable=True))
+    return ranks < share * labels.bincount()[labels].double() - 1e-9
+
+
+def ranks_in_class(labels: Tensor, order: Tensor) -> Tensor:
+    """Each point's place within its class, from 0, when the points are taken in `order`."""
     order = order[labels[order].argsort(stable=True)]
     sizes = labels.bincount()
     ranks = torch.empty_like(labels)
     ranks[order] = torch.arange(len(labels), device=labels.device)
-    return ranks - (sizes.cumsum(0) - sizes)[labels] < share * sizes[labels].double() - 1e-9
+    return ranks - (sizes.cumsum(0) - sizes)[labels]
