@@ -5,8 +5,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: run test quick lint benchmark
 
 run: .venv/.installed
-	"$(BIN)/dvc" repro
-	"$(BIN)/python" -m json.tool out/metrics.json
+	"$(BIN)/induda" run
 
 test: .venv/.installed
 	"$(BIN)/pytest"

@@ -2,26 +2,26 @@
 # after it notice an edit to either. docs/artifacts.md describes every file below.
 stages:
   download:
-    cmd: python -m induda.stages.download
+    cmd: python3 -m induda.stages.download
     params: [source, target, backbone, weights, model.second_backbone]
-    outs: [out/download.json]
+    outs: [out/downloaded]
 
   plan:
-    cmd: python -m induda.stages.plan
+    cmd: python3 -m induda.stages.plan
     always_changed: true
-    deps: [out/download.json]
+    deps: [out/downloaded]
     params: [rounds]
     outs: [out/plan]
 
   split:
     foreach: [source, target]
     do:
-      cmd: python -m induda.stages.split ${item}
+      cmd: python3 -m induda.stages.split ${item}
       deps: [out/plan/code/split, out/plan/size.json, 'out/plan/${item}.parquet']
       outs: ['out/${item}/images.safetensors', 'out/${item}/index.parquet']
 
   pretrain:
-    cmd: python -m induda.stages.pretrain
+    cmd: python3 -m induda.stages.pretrain
     deps:
       - out/plan/code/pretrain
       - out/plan/weights.json
@@ -31,7 +31,7 @@ stages:
     outs: [out/pretrain]
 
   masks:
-    cmd: python -m induda.stages.masks
+    cmd: python3 -m induda.stages.masks
     deps: [out/plan/code/masks, out/pretrain]
     params: [tau_frac]
     outs: [out/masks.safetensors]
@@ -39,7 +39,7 @@ stages:
   # From here to `evaluate` nothing depends on out/target/index.parquet, which alone holds the
   # target's paths and labels.
   embed:
-    cmd: python -m induda.stages.embed
+    cmd: python3 -m induda.stages.embed
     deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]
     params: [seed]
     outs: [out/embed, out/round-0/labels, out/round-0/flow, out/round-0/align]
@@ -47,7 +47,7 @@ stages:
   pseudo-label:
     foreach: ${previous}
     do:
-      cmd: python -m induda.stages.pseudo_label ${key}
+      cmd: python3 -m induda.stages.pseudo_label ${key}
       deps:
         - out/plan/code/pseudo_label
         - out/plan/rounds/${key}
@@ -61,7 +61,7 @@ stages:
   flow:
     foreach: ${previous}
     do:
-      cmd: python -m induda.stages.flow ${key}
+      cmd: python3 -m induda.stages.flow ${key}
       deps:
         - out/plan/code/flow
         - out/masks.safetensors
@@ -74,7 +74,7 @@ stages:
   align:
     foreach: ${previous}
     do:
-      cmd: python -m induda.stages.align ${key}
+      cmd: python3 -m induda.stages.align ${key}
       deps:
         - out/plan/code/align
         - out/source/images.safetensors
@@ -89,7 +89,7 @@ stages:
       outs: ['out/round-${key}/align']
 
   evaluate:
-    cmd: python -m induda.stages.evaluate
+    cmd: python3 -m induda.stages.evaluate
     deps:
       - out/plan/code/evaluate
       - out/source/index.parquet
@@ -106,7 +106,7 @@ stages:
     metrics: [out/metrics.json]
 
   report:
-    cmd: python -m induda.stages.report
+    cmd: python3 -m induda.stages.report
     deps:
       - out/plan/code/report
       - out/source/index.parquet

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from induda.console import faults_as_messages, say
-from induda.startup import spare_the_collector
+from induda.startup import tune_process
 
 app = typer.Typer(
     help="Adapt an image classifier to a domain in which you have no labels.",
@@ -42,7 +42,7 @@ def adapt(
     assignments: Assignments = None,
 ) -> None:
     """The whole job: make a project, run it, and say how it went."""
-    from induda.commands.adapt import adapt
+    from induda.commands.run import adapt
     from induda.project.settings import parse_assignments
 
     values = {"source": source, "target": target, **parse_assignments(assignments or [])}
@@ -68,6 +68,16 @@ def init(
     with initialised(folder.expanduser(), presets or [], values) as params:
         say(f"{params.source} > {params.target}, on {params.backbone}")
         say(f"Ready. Run `dvc repro` in {folder.absolute()}.", "green")
+
+
+@app.command()
+def run(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project folder.")] = Path(),
+) -> None:
+    """Run or resume a project: `dvc repro`, after mending what a kill has left of DVC's files."""
+    from induda.commands.run import run
+
+    raise typer.Exit(run(folder.expanduser()))
 
 
 @app.command()
@@ -121,6 +131,6 @@ def serve(
 
 
 def main() -> None:
-    spare_the_collector()
+    tune_process()
     with faults_as_messages():
         app()

@@ -1,8 +1,6 @@
 """Where and in what precision the arithmetic runs. Nothing here is a parameter of a run."""
 
-import ctypes
 import hashlib
-import platform
 from functools import cache
 
 import torch
@@ -38,13 +36,4 @@ def start_stage(seed: int, stage: str, round_: int = 0) -> torch.device:
     """Seed by stage and round, so that a resumed run equals an uninterrupted one."""
     digest = hashlib.sha256(f"{seed} {stage} {round_}".encode()).digest()
     torch.manual_seed(int.from_bytes(digest[:7]))
-    keep_freed_memory()
     return pick_device()
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and page faults then cost up to a third."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 256 << 20)
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)

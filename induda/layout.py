@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+PROJECT_MARK = ".induda"  # a file in each folder that `induda init` made
 PARAMS = Path("params.yaml")
 OUT = Path("out")
+RUN_CACHE = Path(".dvc/cache/runs")
 
-DOWNLOAD = OUT / "download.json"
+DOWNLOADED = OUT / "downloaded"  # empty: it only puts `plan` after `download`
 PLAN = OUT / "plan"
 PLAN_CODE = PLAN / "code"
 PLAN_ROUNDS = PLAN / "rounds"

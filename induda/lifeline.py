@@ -1,8 +1,4 @@
-"""Child processes that cannot outlive their parent, even when it is killed.
-
-The child leads a process group of its own and holds a pipe from the parent. The pipe closes when
-the parent ends, however it ends, and the child then ends its whole group.
-"""
+"""Processes that cannot outlive the one that wanted them, even when it is killed."""
 
 import os
 import signal
@@ -10,50 +6,57 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import psutil
+
+OWNER = "INDUDA_OWNER"  # in the environment: the process to end with
+
 
 @contextmanager
-def tethered(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen]:
-    """Start `command`, which must call `end_with_parent`. Its group ends with the block."""
+def tethered(
+    command: Sequence[str], environment: Mapping[str, str], **options: Any
+) -> Iterator[subprocess.Popen]:
+    """Start `command`, which must call `end_with_owner`. Its group ends with the block."""
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, start_new_session=True, **options
+        command,
+        env={**os.environ, **environment, OWNER: str(os.getpid())},
+        stdin=subprocess.DEVNULL,
+        start_new_session=True,
+        **options,
     ) as child:
         try:
             yield child
         finally:
-            end_group(child)
+            end_group(child.pid)
 
 
-def end_group(child: subprocess.Popen) -> None:
+def end_group(leader: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
+        os.killpg(leader, signal.SIGKILL)
 
 
-def end_with_parent() -> None:
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
+def end_with_owner() -> None:
+    if OWNER in os.environ:
+        end_with(int(os.environ[OWNER]))
 
 
 def end_with(process_id: int) -> None:
-    """For a process that someone else started, and that therefore holds no pipe of ours."""
-    import psutil
+    """Once that process has ended, end this one, and the group that it leads."""
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
             watched = psutil.Process(process_id)
             while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
+                time.sleep(0.1)
+        end_group(os.getpid())
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 if __name__ == "__main__":  # tethers a command that knows nothing of this
-    end_with_parent()
-    sys.exit(subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL))
+    end_with_owner()
+    sys.exit(subprocess.call(sys.argv[1:]))

@@ -11,10 +11,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from induda.data.decode import Unreadable, array_to_image, decode, in_threads, read_bytes, to_pixels
+from induda.data.decode import Unreadable, decode, read_bytes
+from induda.data.pixels import array_to_image, to_pixels
 from induda.device import inference_batch, pick_device
 from induda.errors import InputError
 from induda.models.classifier import Classifier
+from induda.threads import in_threads
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -119,7 +121,6 @@ def _detached(image: ImageLike) -> ImageLike:
         return np.asarray(image).copy()
     try:
         return image.copy()
-    except OSError as fault:
-        raise InputError(
-            f"cannot read {getattr(image, 'filename', 'an image')}: {fault}."
-        ) from None
+    except (OSError, ValueError, AssertionError, RuntimeError) as fault:
+        name, cause = getattr(image, "filename", "an image"), str(fault) or "its file is closed"
+        raise InputError(f"cannot read {name}: {cause}.") from None

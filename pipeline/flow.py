@@ -1,6 +1,5 @@
 """The flow: a grid of transfer tasks and seeds, with the paper's table at the end."""
 
-import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,8 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from induda.errors import IndudaError
-from induda.lifeline import end_with
+from induda.lifeline import end_with_owner
 from induda.pipeline.jobs import PROJECT, Job, plan_jobs
-from induda.pipeline.serve import SERVING_PROCESS
 from induda.pipeline.table import write_results
 from induda.pipeline.tasks import Outcome, prepare, transfer
 from induda.pipeline.workers import dask_runner, visible_gpus
@@ -53,8 +51,7 @@ def induda(
         remote: The DVC remote through which a cluster shares artifacts. The default one otherwise.
         project: The project's folder. The working directory by default.
     """
-    if serving := os.environ.get(SERVING_PROCESS):
-        end_with(int(serving))
+    end_with_owner()
     root = Path(project or Path.cwd()).expanduser().absolute()
     site = project_site(root, remote)
     jobs = plan_jobs(root, deployment, tasks, presets, overrides, seeds)

@@ -50,7 +50,7 @@ def run_stage(folder: Path, stage: str, share: bool, seat: Seat) -> None:
         if line.startswith("error: "):
             complaint = line.removeprefix("error: ")
         if line and not line.startswith(
-            ("Running stage", "> python", "Updating lock", "Generating")
+            ("Running stage", "> python3", "Updating lock", "Generating")
         ):
             logger.log(logging.ERROR if line.startswith("error: ") else logging.INFO, line)
 

@@ -39,9 +39,19 @@ def dask_runner(scheduler: str | None, workers: int) -> Any:
         ) from None
     if scheduler:
         return DaskTaskRunner(address=scheduler)
-    # Threads suffice, as the stages are processes of their own, and they cannot outlive the flow
-    local = {"n_workers": workers, "threads_per_worker": 1, "processes": False}
-    return DaskTaskRunner(cluster_kwargs=local | {"dashboard_address": None, "memory_limit": 0})
+    # Dask serves HTTP even without a dashboard, and by default on every interface
+    loopback = "127.0.0.1:0"
+    return DaskTaskRunner(
+        cluster_kwargs={
+            "n_workers": workers,
+            "threads_per_worker": 1,
+            "processes": False,  # stages are processes already, and threads end with the flow
+            "memory_limit": 0,
+            "dashboard_address": None,
+            "scheduler_kwargs": {"dashboard_address": loopback},
+            "worker_dashboard_address": loopback,
+        }
+    )
 
 
 def current_seat(gpus: Sequence[str]) -> Seat:

@@ -7,7 +7,10 @@ from configobj import ConfigObj
 
 from induda import layout
 from induda.errors import InputError
-from induda.storage.files import PROJECT_MARK, write_text
+from induda.project.scaffold import require_project
+from induda.storage.files import write_text, written_aside
+
+Config = dict[str, dict[str, Any]]
 
 
 class Site(NamedTuple):
@@ -15,7 +18,8 @@ class Site(NamedTuple):
 
     project: str | None  # None on a cluster, where each worker keeps runs/ in its own folder
     stages: str  # dvc.yaml
-    config: dict[str, Any]  # .dvc/config
+    config: Config  # .dvc/config, which is safe to hand on
+    private: Config  # .dvc/config.local: credentials, and this machine's paths
 
     @property
     def shares_by_remote(self) -> bool:
@@ -26,35 +30,45 @@ class Site(NamedTuple):
 
 
 def project_site(project: Path, remote: str | None, for_cluster: bool = False) -> Site:
-    from dvc.config import Config
+    import dvc.config
 
-    if not (project / PROJECT_MARK).exists():
-        raise InputError(f"{project} is not an IndUDA project. `induda init DIR` makes one.")
-    settings = Config(str(project / ".dvc"))
+    require_project(project)
+    settings = dvc.config.Config(str(project / ".dvc"))
     remote = remote or settings["core"].get("remote")
-    remotes = {name: dict(options) for name, options in settings["remote"].items()}
-    if (remote or for_cluster) and remote not in remotes:
+    if (remote or for_cluster) and remote not in settings["remote"]:
         raise InputError(
             f"the project has no DVC remote{f' named {remote!r}' if remote else ''}, and workers "
             "pass artifacts through one. Add it with `dvc remote add -d NAME URL`."
         )
+    committed, local = (_remotes(settings.load_one(level)) for level in ("repo", "local"))
     cache = settings["cache"].get("dir") or str(project / ".dvc" / "cache")
-    if for_cluster:
-        # Credentials live in the project's config.local, and stay there: workers have their own
-        committed = settings.load_one("repo")["remote"].get(remote, {})
-        remotes = {remote: {**committed, "url": remotes[remote]["url"]}}
+    if for_cluster:  # credentials stay here: workers have their own
+        local = {f'remote "{remote}"': {"url": settings["remote"][remote]["url"]}}
         cache = "../../../../../.dvc/cache"  # the worker's folder, from runs/*/*/*/.dvc
-    config = {
+    config: Config = {
         "core": {"no_scm": True, "analytics": False, "check_update": False}
         | ({"remote": remote} if remote else {}),
-        "cache": {"dir": cache, "type": "reflink,hardlink,copy"},
-        **{f'remote "{name}"': options for name, options in remotes.items()},
+        "cache": {"type": "reflink,hardlink,copy"},
+        **committed,
     }
     stages = (project / "dvc.yaml").read_text(encoding="utf-8")
-    return Site(None if for_cluster else str(project), stages, config)
+    return Site(
+        None if for_cluster else str(project), stages, config, {"cache": {"dir": cache}, **local}
+    )
 
 
 def write_workspace(site: Site, folder: Path, params_text: str) -> None:
-    write_text(folder / ".dvc" / "config", "\n".join(ConfigObj(site.config).write()) + "\n")
+    write_text(folder / ".dvc" / "config", _text(site.config))
+    with written_aside(folder / ".dvc" / "config.local") as partial:
+        partial.touch(0o600)
+        partial.write_text(_text(site.private), encoding="utf-8")
     write_text(folder / "dvc.yaml", site.stages)
     write_text(folder / layout.PARAMS, params_text)
+
+
+def _remotes(level: Config) -> Config:
+    return {f'remote "{name}"': dict(options) for name, options in level["remote"].items()}
+
+
+def _text(config: Config) -> str:
+    return "\n".join(ConfigObj(config).write()) + "\n"

@@ -1,5 +1,11 @@
 """One module a DVC stage: read the inputs, call the library, write the outputs."""
 
-from induda.startup import spare_the_collector
+import os
 
-spare_the_collector()  # here, because it must come before a stage's own imports
+from induda.stages._under_dvc import bind_to_dvc
+from induda.startup import tune_process
+
+# Here, because these must come before a stage's own imports
+tune_process()
+if "DVC_STAGE" in os.environ:
+    bind_to_dvc()

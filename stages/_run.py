@@ -8,8 +8,9 @@ from pathlib import Path
 from induda import layout
 from induda.console import faults_as_messages, say
 from induda.errors import IndudaError
-from induda.params import Params, read_params
+from induda.params import Params
 from induda.storage.files import write_text
+from induda.validation import read_params
 
 
 def run(name: str, stage: Callable[[Params], str]) -> None:

@@ -1,11 +1,11 @@
 """Fetch named data and pretrained weights that are not yet at hand."""
 
 from induda import layout
-from induda.data.reader import list_images, require_reachable
+from induda.data.reader import fetch, require_reachable
 from induda.models.weights import weights_file
 from induda.params import Params
 from induda.stages._run import run
-from induda.storage.files import write_json
+from induda.storage.files import write_text
 
 
 def download(params: Params) -> str:
@@ -14,8 +14,9 @@ def download(params: Params) -> str:
     weights_file(params.backbone, params.weights)
     if params.model.second_backbone:
         weights_file(params.model.second_backbone)
-    found = {"source": len(list_images(params.source)), "target": len(list_images(params.target))}
-    write_json(layout.DOWNLOAD, found)
+    fetch(params.source)
+    fetch(params.target)
+    write_text(layout.DOWNLOADED, "")
     return f"{params.source} and {params.target} are at hand"
 
 

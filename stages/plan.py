@@ -9,6 +9,7 @@ from induda.data.survey import content_notes, survey
 from induda.fingerprint import fingerprint
 from induda.models.weights import local_weights_hash
 from induda.params import Params
+from induda.project.run_cache import drop_empty_keys
 from induda.stages._run import run
 from induda.storage.files import write_json, write_text
 
@@ -32,6 +33,7 @@ def plan(params: Params) -> str:
     for note in notes + content_notes(source, target, classes):
         warn(note)
 
+    drop_empty_keys(layout.RUN_CACHE)  # for a bare `dvc repro`, which nothing else precedes
     write_entries(layout.manifest("source"), source)
     write_entries(layout.manifest("target"), target)
     write_json(layout.PLAN_SIZE, params.stored_size)

@@ -5,9 +5,7 @@ import torch
 from induda import layout
 from induda.data.manifest import read_source_labels
 from induda.device import start_stage
-from induda.models.backbones import require_complete
 from induda.models.domains import Domains, Setup
-from induda.models.weights import weights_file
 from induda.params import DIGITS_CNN, Params
 from induda.stages._run import run
 from induda.training.embedding import embed, estimate_batch_norm
@@ -22,8 +20,6 @@ def pretrain(params: Params) -> str:
     numbers, classes = read_source_labels(layout.index("source"))
     labels = torch.tensor(numbers, device=device)
     feed = Feed(layout.images("source"), device)
-    if params.weights and (file := weights_file(params.backbone, params.weights)):
-        require_complete(params.backbone, params.input_size, file)
     model = pretrained_classifier(
         params.backbone, params.weights, classes, params.stored_size, params.input_size, device
     )

@@ -8,6 +8,7 @@ from support import draw_domain, run_stages
 
 # Runs repeat bit for bit only on a CPU. Set this yourself to run the tests that need a GPU
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import logging
+import os
 import warnings
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from induda.errors import IndudaError, InputError
 from induda.models.classifier import Classifier
 from induda.storage.files import FORMAT, written_aside
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its own switch comes after its first event
+
+MAX_BYTES = 2 * 10**9  # of one protobuf message
 TOLERANCE = 1e-3  # between the two runtimes' probabilities
 
 
@@ -34,6 +38,8 @@ def export(folder: Path, output: Path) -> None:
             "export needs the `onnx` extra: `pip install onnx onnxruntime onnxscript`."
         )
     model = Classifier.load(folder, torch.device("cpu")).to(memory_format=torch.contiguous_format)
+    if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
+        raise InputError(f"{folder} is above 2 GB, which is the most that one ONNX file can hold.")
     network = _Exported(model).eval().requires_grad_(False)
     side = model.spec.preprocessing.resize
     # Smooth like photographs, to which a model answers less evenly than to noise
@@ -73,7 +79,6 @@ def export(folder: Path, output: Path) -> None:
 def _largest_difference(file: Path, network: nn.Module, samples: Tensor) -> float:
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(file.read_bytes(), providers=["CPUExecutionProvider"])
     differences = [
         torch.from_numpy(session.run(None, {"images": batch.numpy()})[0]) - network(batch)

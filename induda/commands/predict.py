@@ -15,12 +15,13 @@ import pyarrow.parquet as pq
 
 from induda import load
 from induda.console import progress, say, warn
-from induda.data.decode import Unreadable, decode, in_threads, read_bytes
+from induda.data.decode import Unreadable, configure_pillow, decode, read_bytes
 from induda.data.entries import Entry, as_text, is_image_name
 from induda.data.reader import require_reachable, stream_images
 from induda.data.survey import MAX_SKIPPED_SHARE
 from induda.errors import InputError
 from induda.storage.files import written_aside
+from induda.threads import in_threads
 
 SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence", pa.float32())])
 
@@ -36,10 +37,8 @@ def predict(model: Path, specs: Sequence[str], output: Path | None) -> None:
         raise InputError(f"{output} must end in .csv or .parquet.")
     if output and output.is_dir():
         raise InputError(f"{output} is a folder. Name a file to write.")
+    configure_pillow()
     predictor = load(model)
-    from induda.device import keep_freed_memory
-
-    keep_freed_memory()
     size = predictor.model.spec.preprocessing.resize
     total = sum(1 for _ in _entries(specs))
     paths: deque[str] = deque()

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from induda.console import progress
 from induda.data.cache import built_once, cached, file_state
-from induda.errors import InputError
+from induda.errors import InputError, gist
 
 MAX_UNPACKED_BYTES = 200 * 10**9
 MAX_MEMBERS = 5_000_000
@@ -39,8 +39,7 @@ def unpacked(archive: Path) -> Path:
             raise _leads_outside(archive, fault.tarinfo.name) from None
         except _DAMAGE as fault:
             raise InputError(
-                f"{archive} is cut short or damaged ({str(fault).splitlines()[0]}). "
-                "Copy or download it again."
+                f"{archive} is cut short or damaged ({gist(fault)}). Copy or download it again."
             ) from None
 
     return built_once(cached("unpacked", archive), file_state(archive), unpack)

@@ -23,16 +23,21 @@ class Benchmark(NamedTuple):
 
 
 _DRIVE = "https://drive.google.com/uc?id="
+# Older files need their resource key, which gdown drops from an address on the host above
+_KEYED = "https://drive.usercontent.google.com/download?export=download&confirm=t&id="
 _OFFICE_31 = Archive(
     "domain_adaptation_images.tar.gz",
-    (f"{_DRIVE}0B4IapRTv9pJ1WGZVd1VDMmhwdlE&resourcekey=0-gNMHVtZfRAyO_t2_WrOunA",),
+    (
+        f"{_KEYED}0B4IapRTv9pJ1WGZVd1VDMmhwdlE&resourcekey=0-gNMHVtZfRAyO_t2_WrOunA",
+        f"{_DRIVE}0B4IapRTv9pJ1WGZVd1VDMmhwdlE",
+    ),
     "1b536d114869a5a8aa4580b89e9758fb",
 )
 _OFFICE_HOME = Archive(
     "OfficeHomeDataset_10072016.zip",
     (
         f"{_DRIVE}1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC",
-        f"{_DRIVE}0B81rNlvomiwed0V1YUxQdC1uOTg&resourcekey=0-2SNWq0CDAuWOBRRBL7ZZsw",
+        f"{_KEYED}0B81rNlvomiwed0V1YUxQdC1uOTg&resourcekey=0-2SNWq0CDAuWOBRRBL7ZZsw",
     ),
     "b1c14819770c4448fd5b6d931031c91c",
 )

@@ -2,18 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from induda.data.entries import Entry
+from induda.data.entries import Entry, below_wrappers
 from induda.errors import InputError
-
-# Folders that divide one class or one domain, and are not classes themselves
-_BATCH_NAME = re.compile(
-    r"(day|week|cam|camera|session|batch|part|run|site|shoot|take|set|sub|folder)\W?\w?\d*"
-    r"|(19|20)\d\d[\d\W]*"
-)
-_SPLIT_NAMES = ("train", "training", "val", "valid", "validation", "test", "images")
 
 
 def fold(name: str) -> str:
@@ -49,7 +42,7 @@ def label_source(entries: list[Entry], spec: str) -> list[Entry]:
                 "Each line must hold a path and a class, and nothing more."
             )
     else:
-        labels = [folders[0] if folders else None for folders in _below_wrappers(entries)]
+        labels = [folders[0] if folders else None for folders in below_wrappers(entries)]
     return [
         entry._replace(label=unicodedata.normalize("NFC", label))
         if label
@@ -98,7 +91,7 @@ def unmatched_names(target: Sequence[Entry], matches: Sequence[str | None]) -> C
     if any(entry.label for entry in target):
         names = [entry.label for entry in target]
     elif any(matches):
-        names = [folders[0] if folders else None for folders in _below_wrappers(target)]
+        names = [folders[0] if folders else None for folders in below_wrappers(target)]
     else:
         return Counter()
     return Counter(name for name, match in zip(names, matches, strict=True) if name and not match)
@@ -114,72 +107,10 @@ def refuse_contradicting_numbers(source: Sequence[Entry], target: Sequence[Entry
             )
 
 
-def refuse_source_root(source: Sequence[Entry], spec: str, target_names: Iterable[str]) -> None:
-    """Refuse `root/<domain>/<class>`, whose domains or splits would be taken for classes.
-
-    `<class>/<day>` has the same shape. It passes where the names or counts of the folders, or the
-    target's, show which level holds the classes.
-    """
-    holds, shared = _two_levels(source)
-    known = set(map(fold, target_names))
-    if known & set(map(fold, holds)):
-        return
-    for name, inside in holds.items():
-        if len(inside) > 1 and (fold(name) in _SPLIT_NAMES or inside & known):
-            raise _is_a_root(spec, holds, name)
-    if 1 < len(shared) >= len(holds) / 2 and not all(map(_BATCH_NAME.fullmatch, shared)):
-        raise _is_a_root(spec, holds, min(holds))
-
-
-def refuse_target_root(target: Sequence[Entry], spec: str, classes: Iterable[str]) -> None:
-    """Refuse several domains as one target. Days or cameras with class folders in each pass."""
-    holds, shared = _two_levels(target)
-    known, outer = set(map(fold, classes)), set(map(fold, holds))
-    if len(shared & known) > 1 and not outer & known and not all(map(_BATCH_NAME.fullmatch, outer)):
-        raise _is_a_root(spec, holds, min(holds))
-
-
-def _two_levels(entries: Sequence[Entry]) -> tuple[dict[str, set[str]], set[str]]:
-    """The top folders with the folded names inside each, and the names that most of them hold."""
-    trees: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    if not any(entry.label for entry in entries):
-        for folders in filter(None, _below_wrappers(entries)):
-            trees[folders[0]].add(folders[1:])
-    holds = {
-        name: {fold(folders[0]) for folders in _without_wrappers(list(trees[name])) if folders}
-        for name in sorted(trees)
-    }
-    counts = Counter(name for inside in holds.values() for name in inside)
-    return holds, {name for name, count in counts.items() if count > max(1, len(holds) / 2)}
-
-
-def _is_a_root(spec: str, folders: Iterable[str], example: str) -> InputError:
-    return InputError(
-        f"{spec} looks like a data set's root: the class folders seem to lie inside its folders "
-        f"({', '.join(list(folders)[:4])}). Give one of them, such as {example!r}, or else a CSV "
-        "with columns `path` and `label`."
-    )
-
-
 def class_level_names(entries: Sequence[Entry]) -> set[str]:
     """A domain's labels, or else the names of its folders where they hold images directly."""
     labels = {entry.label for entry in entries if entry.label}
-    return labels or {folders[0] for folders in _below_wrappers(entries) if len(folders) == 1}
-
-
-def _below_wrappers(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
-    return _without_wrappers([tuple(entry.folders) for entry in entries])
-
-
-def _without_wrappers(paths: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Drop leading folders that all paths share, such as Office-31's `images/`."""
-    distinct = set(paths)
-    depth = 0
-    while len({p[depth] for p in distinct if len(p) > depth}) == 1 and any(
-        len(p) > depth + 1 for p in distinct
-    ):
-        depth += 1
-    return [path[depth:] for path in paths]
+    return labels or {folders[0] for folders in below_wrappers(entries) if len(folders) == 1}
 
 
 def _refuse_near_spellings(labels: set[str], spec: str) -> None:

@@ -24,9 +24,9 @@ def download(archive: Archive, folder: Path, page: str) -> Path:
             return file
         for url in archive.urls:
             try:
-                _fetch(url, unchecked, archive.name)
+                _resume_or_restart(url, unchecked, archive.name)
             except (DownloadError, requests.RequestException) as fault:
-                failures.append(" ".join(str(fault).split()))
+                failures.append(" ".join(str(fault).split()).rstrip("."))
                 continue
             if not (problem := _problem(unchecked, archive.md5)):
                 return unchecked.rename(file)
@@ -36,6 +36,18 @@ def download(archive: Archive, folder: Path, page: str) -> Path:
         f"could not download {archive.name}: {'; '.join(failures)}. Run the command again to "
         f"resume, or get the file from {page} and put it, packed or unpacked, in {folder}."
     )
+
+
+def _resume_or_restart(url: str, file: Path, name: str) -> None:
+    try:
+        _fetch(url, file, name)
+    except DownloadError as fault:
+        if "byte range" not in str(fault):
+            raise
+        # gdown keeps a part that the server cannot continue, and would fail on it for ever
+        for part in file.parent.glob(f"{file.name}*.part"):
+            part.unlink()
+        _fetch(url, file, name)
 
 
 def _fetch(url: str, file: Path, name: str) -> None:

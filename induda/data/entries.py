@@ -1,5 +1,6 @@
 """One image of a domain, as every form of input lists it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 READABLE_SUFFIXES = tuple(
@@ -36,3 +37,19 @@ def is_clutter(name: str) -> bool:
 def as_text(name: str) -> str:
     """A file name that Parquet can hold: bytes that are not UTF-8 are spelled out."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def below_wrappers(entries: Sequence[Entry]) -> list[tuple[str, ...]]:
+    """Each entry's folders, from the level at which they first differ."""
+    return without_wrappers([tuple(entry.folders) for entry in entries])
+
+
+def without_wrappers(paths: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Drop leading folders that all paths share, such as Office-31's `images/`."""
+    distinct = set(paths)
+    depth = 0
+    while len({p[depth] for p in distinct if len(p) > depth}) == 1 and any(
+        len(p) > depth + 1 for p in distinct
+    ):
+        depth += 1
+    return [path[depth:] for path in paths]

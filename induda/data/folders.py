@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from induda.data.entries import Entry, as_text, is_clutter, is_image_name
-from induda.storage.files import PROJECT_MARK
+from induda.layout import PROJECT_MARK
 
 
 def walk(root: Path, wanted: Callable[[str], bool] = is_image_name) -> Iterator[Entry]:

@@ -14,6 +14,7 @@ from induda.data.cache import cached, file_state
 from induda.data.entries import Entry
 from induda.storage.files import written_aside
 from induda.storage.tables import read_table, write_table
+from induda.threads import in_threads
 
 # No `file`: a manifest reads the same on every machine, so that they share cached stages
 _COLUMNS = ("path", "label", "number", "hash", "problem")
@@ -56,7 +57,10 @@ def _state(file: str) -> str:
 
 
 def _inspect(entries: list[Entry]) -> list[tuple[Entry, tuple[str, str | None]]]:
-    from induda.data.decode import Unreadable, in_threads, open_image, read_bytes  # Pillow is slow
+    # Imported here, because a run with nothing to do would spend longest on Pillow and NumPy
+    from induda.data.decode import Unreadable, configure_pillow, open_image, read_bytes
+
+    configure_pillow()
 
     def inspect(entry: Entry) -> tuple[Entry, tuple[str, str | None]]:
         try:

@@ -23,6 +23,12 @@ def require_reachable(spec: str) -> None:
         named.parse(spec)
 
 
+def fetch(spec: str) -> None:
+    """Download and unpack a named data set that is not at hand. A path needs nothing."""
+    if not Path(spec).expanduser().exists():
+        named.list_domain(spec)
+
+
 def list_images(spec: str, is_source: bool = False) -> list[Entry]:
     """The images behind a path or a name. A named data set is downloaded if it is not at hand."""
     path = Path(spec).expanduser()

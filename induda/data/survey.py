@@ -10,7 +10,9 @@ from induda.data import classes as names
 from induda.data.entries import Entry
 from induda.data.manifest import content_hash, usable, with_hashes
 from induda.data.reader import list_images, require_reachable
+from induda.data.roots import refuse_source_root, refuse_target_root
 from induda.errors import IndudaError, InputError
+from induda.threads import in_threads
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,13 +26,13 @@ def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list
         require_reachable(spec)
     source = list_images(source_spec, is_source=True)
     target = list_images(target_spec) if target_spec else []
-    names.refuse_source_root(source, source_spec, names.class_level_names(target))
+    refuse_source_root(source, source_spec, names.class_level_names(target))
     source = names.label_source(source, source_spec)
     classes = names.source_classes(source, source_spec)
     source = with_hashes(source, source_spec)
     require_most_usable(source, source_spec)
     if target_spec:
-        names.refuse_target_root(target, target_spec, classes)
+        refuse_target_root(target, target_spec, classes)
         names.refuse_contradicting_numbers(source, target)
         target = with_hashes(target, target_spec)
         require_most_usable(target, target_spec)
@@ -41,7 +43,9 @@ def decode_all(
     entries: list[Entry], spec: str, size: int, keep: Callable[["np.ndarray"], object]
 ) -> list[Entry]:
     """Hand each usable image's pixels to `keep`, and return the entries with the problems found."""
-    from induda.data.decode import Unreadable, decode, in_threads, read_bytes
+    from induda.data.decode import Unreadable, configure_pillow, decode, read_bytes
+
+    configure_pillow()
 
     def read(entry: Entry) -> tuple[Entry, "np.ndarray | None"]:
         if entry.problem:

@@ -37,17 +37,19 @@ def best_candidate(space: Space, source_only: Tensor) -> Refined:
     fade = min(1.0, max(0.0, (evenness(equal.votes) - UNEVEN) / (EVEN - UNEVEN)))
     for_equal = fade * (math.log(classes) - 0.5)
     # An unsure source-only model tends to put a whole domain into one class
-    for_source_only = 6 * min(0.0, _certainty(source_only) - UNSURE)
+    certainty = _certainty(source_only)
+    for_source_only = 6 * min(0.0, certainty - UNSURE)
     preferences = (for_equal, 0.0, for_source_only, for_source_only)
     candidates = (equal, voted, from_source_only, unrefined)
     scores = [
-        preference + plausibility(candidate.probabilities.argmax(1), space.graph, source_only)
+        preference
+        + plausibility(candidate.probabilities.argmax(1), space.graph, source_only, certainty)
         for preference, candidate in zip(preferences, candidates, strict=True)
     ]
     return candidates[scores.index(max(scores))]
 
 
-def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor) -> float:
+def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor, certainty: float) -> float:
     """High where `labels` cut few of the graph's edges, and follow the source-only logits.
 
     docs/results.md says how the weights were set.
@@ -66,7 +68,7 @@ def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor) -> float:
         -math.log(cut + 0.01)
         + 3 * max(0.0, correlation) ** 2
         - 2 * diversity  # so that no class is split for nothing
-        - 40 * max(0.0, _certainty(source_only) - SURE) * overruled
+        - 40 * max(0.0, certainty - SURE) * overruled
     )
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.kmeans import ranks_in_class
+from induda.method.classwise import sample_per_class
 
 LABEL_SMOOTHING = 0.1
 # The spread of ResNet-50's features on photographs, for which the rates were set
@@ -22,17 +22,6 @@ def feature_scale(features: Tensor) -> Tensor:
 def stored_logits(head: torch.nn.Linear, features: Tensor) -> Tensor:
     """For float16 `features` (N, D), a block at a time."""
     return torch.cat([head(block.float()) for block in features.split(8192)])
-
-
-def sample_per_class(labels: Tensor, most: int) -> Tensor:
-    """Indices of about `most` images at the most, shared equally among the classes that have them.
-
-    The first of each class serve, because images are stored in the random order of their hashes.
-    """
-    everyone = torch.arange(len(labels), device=labels.device)
-    if len(labels) <= most:
-        return everyone
-    return everyone[ranks_in_class(labels, everyone) < max(1, most // len(labels.unique()))]
 
 
 def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from induda.method.candidates import best_candidate
+from induda.method.classwise import class_means, sample_per_class
 from induda.method.graph import neighbour_graph
-from induda.method.heads import sample_per_class
-from induda.method.kmeans import class_means, spherical_kmeans
-from induda.method.refinement import Space
+from induda.method.kmeans import spherical_kmeans
+from induda.method.refinement import Space, known_scatter
 from induda.method.second_opinion import second_opinion
 
 DIMENSIONS = 512
@@ -79,7 +79,8 @@ def _shared_space(source: Sequence[Tensor], labels: Tensor, target: Sequence[Ten
     xt = torch.cat([_joined(target, slice(start, start + _BLOCK)) @ axes for start in blocks])
     centred = xt - xt.mean(0)
     graph = neighbour_graph(F.normalize(centred))
-    return Space(xs - xs.mean(0), labels, centred, graph)
+    xs = xs - xs.mean(0)
+    return Space(xs, labels, centred, graph, known_scatter(xs, labels, centred, graph))
 
 
 def _joined(views: Sequence[Tensor], rows: slice) -> Tensor:

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from induda.method.class_mix import as_mix, pull_toward, shares_of
+from induda.method.classwise import class_means, nearest_share
 from induda.method.graph import smooth
-from induda.method.kmeans import class_means, nearest_share
 
 PASSES = 8
 TEMPERATURE = 0.05
@@ -23,6 +23,7 @@ class Space(NamedTuple):
     labels: Tensor  # (M)
     target: Tensor  # (N, D)
     graph: Tensor  # (N, N), sparse
+    scatter: Tensor  # (D, D): from `known_scatter`
 
 
 class Refined(NamedTuple):
@@ -33,19 +34,21 @@ class Refined(NamedTuple):
     centres: Tensor  # (C, D)
 
 
+def known_scatter(source: Tensor, labels: Tensor, target: Tensor, graph: Tensor) -> Tensor:
+    """What varies within a class, before the target has labels: neighbours mostly share one."""
+    return _scatter(source, labels) + target.T @ (target - graph @ target)
+
+
 def refine(space: Space, mix: Tensor, follow_votes: bool, plain: float = 0.0) -> Refined:
     """Label the target, with class sizes that start at `mix` (C).
 
     With `follow_votes` they then follow the source centres' votes. `plain` is the weight in those
     votes of the plain cosine, beside that of the learnt metric.
     """
-    source, labels, target, graph = space
+    source, labels, target, graph, scatter = space
     classes = len(mix)
     means = class_means(source, labels, classes)
     means = means - means.mean(0)
-    # Neighbours mostly share a class, so their differences show what varies within one
-    known_scatter = _scatter(source, labels, classes) + target.T @ (target - graph @ target)
-    scatter = known_scatter
     # Centring removed the domain's shift, and with it the mean of the classes that are present
     target_mean = mix @ means
 
@@ -71,7 +74,7 @@ def refine(space: Space, mix: Tensor, follow_votes: bool, plain: float = 0.0) ->
         found = probabilities.argmax(1)
         closeness = (points @ centres.T).gather(1, found[:, None])[:, 0]
         sure = nearest_share(-closeness, found, number / PASSES)
-        scatter = known_scatter + _scatter(target[sure], found[sure], classes)
+        scatter = space.scatter + _scatter(target[sure], found[sure])
     return Refined(probabilities, votes, mix, points, centres)
 
 
@@ -87,8 +90,8 @@ def _contrast(centred: Tensor, anchors: Tensor, voted: Tensor, votes: Tensor) ->
     return float(covariance / variance) if variance > 1e-12 else 1.0  # one class has no contrast
 
 
-def _scatter(points: Tensor, labels: Tensor, classes: int) -> Tensor:
-    residuals = points - class_means(points, labels, classes)[labels]
+def _scatter(points: Tensor, labels: Tensor) -> Tensor:
+    residuals = points - class_means(points, labels, int(labels.max()) + 1)[labels]
     return residuals.T @ residuals
 
 

@@ -9,9 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from induda.method.class_mix import pull_toward
+from induda.method.classwise import class_means, sample_per_class
 from induda.method.graph import NEIGHBOURS, smooth
-from induda.method.heads import sample_per_class
-from induda.method.kmeans import class_means
 from induda.method.refinement import Space
 
 MOST_ANCHORS = 3000  # of each domain, which bounds the kernel matrix

@@ -12,6 +12,8 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 Step = Callable[[Tensor], Tensor]
 
+_SMALLEST_LAST_BLOCK = 0.005  # as a share of all parameters
+
 
 class Chain(NamedTuple):
     stem: list[Step]
@@ -27,7 +29,25 @@ def blocks_of(backbone: Any) -> list[nn.Module]:
         getattr(backbone, name, None) for name in ("stages", "layers", "blocks", "features")
     )
     container = next((found for found in containers if isinstance(found, nn.Module)), backbone)
-    return [child for child in container.children() if list(child.parameters())]
+    return _blocks_in(container, _size(backbone))
+
+
+def _blocks_in(container: nn.Module, whole: int) -> list[nn.Module]:
+    """Many families keep all blocks in one child, or end with a norm or a small head."""
+    blocks = [child for child in container.children() if _size(child)]
+    while len(blocks) > 1 and _size(blocks[-1]) < _SMALLEST_LAST_BLOCK * whole:
+        blocks.pop()
+    # A list is never called itself, so it cannot be a block
+    is_wrapper = blocks and (
+        isinstance(blocks[-1], nn.ModuleList) or _size(blocks[-1]) > 0.9 * whole
+    )
+    if is_wrapper and (inner := _blocks_in(blocks[-1], whole)):
+        return blocks[:-1] + inner
+    return blocks
+
+
+def _size(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
 
 
 def train_only_last(backbone: nn.Module, count: int) -> None:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from induda.errors import IndudaError, InputError
+from induda.errors import IndudaError, InputError, gist
 from induda.params import DIGITS_CNN
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -30,7 +30,8 @@ def weights_file(backbone: str, local: str | None = None) -> Path | None:
     name = config.hf_hub_filename or _HUB_FILE
     remedy = "Set the parameter `weights` to a local .safetensors or .pth file of this model."
     if not config.hf_hub_id:
-        raise InputError(f"timm has no pretrained weights for {backbone}. {remedy}")
+        where = f"only at {config.url}" if config.url else "nowhere"
+        raise InputError(f"timm has pretrained weights for {backbone} {where}. {remedy}")
     if found := _on_disk(config.hf_hub_id, name):
         return found
     from huggingface_hub import hf_hub_download
@@ -39,7 +40,7 @@ def weights_file(backbone: str, local: str | None = None) -> Path | None:
         return Path(hf_hub_download(config.hf_hub_id, name))
     except Exception as fault:  # the hub's client lets several HTTP libraries' errors through
         raise IndudaError(
-            f"could not fetch the weights of {backbone} ({str(fault).splitlines()[0]}). They are "
+            f"could not fetch the weights of {backbone} ({gist(fault)}). They are "
             f"{name} at https://huggingface.co/{config.hf_hub_id}. {remedy}"
         ) from None
 

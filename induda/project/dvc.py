@@ -51,8 +51,9 @@ def run_dvc(
     pipe = subprocess.PIPE if on_line else None
     with tethered(
         [sys.executable, "-m", "induda.project.guard", *arguments],
+        # DVC runs stages in $SHELL, which for a service's account may be no shell at all
+        {"PATH": path, "SHELL": "/bin/sh", "DO_NOT_TRACK": "1", **(environment or {})},
         cwd=folder,
-        env={**os.environ, "PATH": path, "DO_NOT_TRACK": "1", **(environment or {})},
         stdout=pipe,
         stderr=pipe and subprocess.STDOUT,
         text=True,
@@ -63,7 +64,7 @@ def run_dvc(
         def watch() -> None:
             while not finished.wait(0.5) and process.poll() is None and not abandoned():
                 pass
-            end_group(process)  # a stage that outlived DVC would keep the output open
+            end_group(process.pid)  # a stage that outlived DVC would keep the output open
 
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()

@@ -1,4 +1,4 @@
-"""`dvc repro` as a child that ends with its parent.
+"""`dvc repro` as a child that ends with its parent, and mends what an earlier kill has left.
 
 It exits with the failed stage's own code, so that callers can tell bad input from a passing fault.
 """
@@ -13,13 +13,14 @@ from pathlib import Path
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from dvc.stage.exceptions import StageCmdFailedError
-from dvc.utils.serialize import ParseError
-from dvc.utils.strictyaml import YAMLSyntaxError, YAMLValidationError
 
 from induda.console import explain, faults_as_messages
 from induda.errors import IndudaError
-from induda.lifeline import end_with_parent
-from induda.startup import spare_the_collector
+from induda.lifeline import end_with_owner
+from induda.project.run_cache import copy_missing_entries, drop_empty_keys
+from induda.startup import tune_process
+
+_LOCK = Path("dvc.lock")
 
 
 def main() -> None:
@@ -27,17 +28,15 @@ def main() -> None:
     parser.add_argument("stage", nargs="?", help="run it alone, in place of the whole pipeline")
     parser.add_argument("--share", action="store_true", help="pull before, and push after")
     options = parser.parse_args()
-    end_with_parent()
-    spare_the_collector()
+    end_with_owner()
+    tune_process()
     logging.getLogger("dvc").setLevel(logging.INFO if options.stage else logging.ERROR)
     try:
         try:
             _reproduce(options.stage, options.share)
-        except (ParseError, YAMLSyntaxError, YAMLValidationError) as fault:
-            if "dvc.lock" not in str(fault):
+        except Exception as fault:  # a cut lock fails in as many ways as it has places to be cut
+            if isinstance(fault.__cause__, StageCmdFailedError) or not _removed_a_cut_lock():
                 raise
-            # DVC writes this file in place, so a kill can cut it. The run cache restores it all
-            Path("dvc.lock").unlink()
             _reproduce(options.stage, options.share)
     except DvcException as fault:
         _exit_for(fault)
@@ -45,10 +44,30 @@ def main() -> None:
 
 def _reproduce(stage: str | None, share: bool) -> None:
     with Repo() as repo:
+        drop_empty_keys(Path(repo.stage_cache.cache_dir))
+        repo.stage_cache.transfer = copy_missing_entries
         targets = [stage] if stage else None
         repo.reproduce(targets, single_item=bool(stage), pull=share)
         if share:
             repo.push(targets, run_cache=True)
+
+
+def _removed_a_cut_lock() -> bool:
+    """DVC writes its lock in place, so a kill can cut it. The run cache restores all it held."""
+    if not _LOCK.exists() or _pipeline_loads():
+        return False
+    aside = _LOCK.replace(".dvc/tmp/cut.lock")
+    if not (was_cut := _pipeline_loads()):
+        aside.replace(_LOCK)
+    return was_cut
+
+
+def _pipeline_loads() -> bool:
+    try:
+        with Repo() as repo:
+            return bool(repo.index.stages)
+    except Exception:
+        return False
 
 
 def _exit_for(fault: BaseException) -> None:

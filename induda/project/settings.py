@@ -10,7 +10,8 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from induda.errors import InputError
-from induda.params import Params, dotted_keys, previous_table, read_yaml, require_known, validate
+from induda.params import Params
+from induda.validation import dotted_keys, previous_table, read_yaml, require_known, validate
 
 TEMPLATE = Path(__file__).with_name("template")
 _PRESETS = Path(__file__).with_name("presets")

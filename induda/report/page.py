@@ -74,7 +74,7 @@ def render(run: Run) -> str:
         doubtful=doubtful[:DOUBTFUL_IMAGES],
         embeddings=embeddings,
         masks=mask_picture(run.masks),
-        explained=zip(explained, *(grad_cam(model, images) for model in run.models), strict=True),
+        explained=list(zip(explained, *(grad_cam(m, images) for m in run.models), strict=False)),
         confusion=confusion,
     )
 

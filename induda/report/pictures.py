@@ -30,34 +30,43 @@ def mask_picture(masks: Tensor) -> str:
 
 
 def grad_cam(model: Classifier, images: Tensor) -> list[str]:
-    """Each uint8 image (N, H, W, 3), lit where the evidence for its predicted class lies."""
-    seen: list[Tensor] = []
+    """Each uint8 image (N, H, W, 3), lit where the evidence for its predicted class lies.
 
-    def keep(_: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        # After a transformer's last block only the class token still matters
-        seen.append(inputs[0] if output.dim() == 3 else output)
-
-    pixels = model.centre(images).requires_grad_()
-    with blocks_of(model.backbone)[-1].register_forward_hook(keep):
-        logits = model.requires_grad_(False)(pixels)
-    (gradient,) = torch.autograd.grad(logits.amax(1).sum(), seen[0])
-    heat = _evidence(seen[0].detach(), gradient, model.spec.channels).clamp(min=0)
-    heat = F.interpolate(heat[:, None], pixels.shape[2:], mode="bilinear")
+    Empty for a family whose last block gives no map.
+    """
+    pixels = model.centre(images)
+    if (heat := _heat(model, pixels)) is None:
+        return []
+    heat = F.interpolate(heat.clamp(min=0)[:, None], pixels.shape[2:], mode="bilinear")
     heat = heat / heat.amax((2, 3), keepdim=True).clamp(min=1e-12)
     glow = torch.tensor([1.0, 0.25, 0.0])[:, None, None]
-    lit = (0.7 * pixels.detach()).lerp(glow, 0.7 * heat)
+    lit = (0.7 * pixels).lerp(glow, 0.7 * heat)
     return [thumbnail(picture) for picture in (lit * 255).byte().permute(0, 2, 3, 1).numpy()]
 
 
-def _evidence(activations: Tensor, gradient: Tensor, channels: int) -> Tensor:
-    """Of shape (N, rows, columns)."""
-    if activations.dim() < 4:
-        tokens = (activations * gradient).reshape(len(gradient), -1, gradient.shape[-1]).sum(2)
-        side = math.isqrt(tokens.shape[1])
-        return tokens[:, -side * side :].unflatten(1, (side, side))
-    if activations.shape[-1] == channels != activations.shape[1]:
-        activations, gradient = activations.movedim(-1, 1), gradient.movedim(-1, 1)
-    return (activations * gradient.mean((2, 3), keepdim=True)).sum(1)
+def _heat(model: Classifier, pixels: Tensor) -> Tensor | None:
+    """Of shape (N, side, side)."""
+    seen: list[Any] = []
+
+    def keep(_: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        # After a transformer's last block only the class token still matters
+        seen.append(inputs[0] if getattr(output, "ndim", 0) == 3 else output)
+
+    with blocks_of(model.backbone)[-1].register_forward_hook(keep):
+        logits = model.requires_grad_(False)(pixels.detach().requires_grad_())
+    maps = seen[-1] if seen else None
+    if not isinstance(maps, Tensor) or maps.dim() < 3 or len(maps) != len(pixels):
+        return None
+    (gradient,) = torch.autograd.grad(logits.amax(1).sum(), maps)
+    maps = maps.detach()
+    if maps.dim() == 3:
+        side = math.isqrt(maps.shape[1])
+        heat = (maps * gradient).sum(2)[:, -side * side :].unflatten(1, (side, side))
+    else:
+        if maps.shape[1] == maps.shape[2] != maps.shape[3]:  # channels last
+            maps, gradient = maps.movedim(-1, 1), gradient.movedim(-1, 1)
+        heat = (maps * gradient.mean((2, 3), keepdim=True)).sum(1)
+    return heat if heat.shape[1] == heat.shape[2] > 1 else None
 
 
 def _data_url(image: Image.Image, kind: str) -> str:

@@ -10,7 +10,6 @@ from induda.errors import InputError
 
 FORMAT = 1
 STAMP_KEY = "induda"
-PROJECT_MARK = ".induda"  # a file in each folder that `induda init` made
 
 
 @contextmanager

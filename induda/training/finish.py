@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from induda.method.class_mix import evenness, shares_of
+from induda.method.classwise import sample_per_class
 from induda.method.flows import Flow
-from induda.method.heads import fit_ridge, sample_per_class, stored_logits
+from induda.method.heads import fit_ridge, stored_logits
 from induda.method.probes import MOST_PROBED, probe_halves
 from induda.models.classifier import Classifier
 from induda.training.rounds import Features, History

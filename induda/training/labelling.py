@@ -4,7 +4,7 @@ from torch import Tensor
 
 from induda import layout
 from induda.console import progress
-from induda.method.kmeans import nearest_share
+from induda.method.classwise import nearest_share
 from induda.method.labellers import LABELLERS, Evidence, Labelling
 from induda.params import LabelParams
 from induda.storage.tensors import read_tensors

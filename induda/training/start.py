@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from induda import layout
-from induda.errors import InputError
+from induda.errors import InputError, gist
 from induda.method.heads import feature_scale, fit_logistic
 from induda.models.backbones import build_backbone, normalisation
 from induda.models.classifier import Classifier, Preprocessing, Spec
 from induda.models.domains import Setup
-from induda.models.weights import weights_file
+from induda.models.weights import timm_config, weights_file
+from induda.params import DIGITS_CNN
 from induda.storage.tensors import write_tensors
 from induda.training.embedding import Embedded, embed
 from induda.training.feed import Feed
@@ -27,7 +28,8 @@ def pretrained_classifier(
         with torch.no_grad():
             channels = backbone(torch.zeros(1, 3, crop, crop)).shape[1]
     except (RuntimeError, AssertionError) as fault:
-        raise InputError(f"{name} cannot take `image_size` {crop}: {fault}") from None
+        own = "" if name == DIGITS_CNN else f" It was trained at {timm_config(name).input_size[1]}."
+        raise InputError(f"{name} cannot take `image_size` {crop}: {gist(fault)}.{own}") from None
     spec = Spec(name, channels, classes, Preprocessing(resize, crop, *normalisation(name)))
     return Classifier(spec, backbone).place(device)
 

@@ -2,9 +2,11 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
-from induda.data.decode import decode, to_pixels
+from induda.data.decode import Unreadable, configure_pillow, decode
+from induda.data.pixels import to_pixels
+from induda.errors import InputError
 
 RED, BLUE, WHITE = (220, 30, 30), (30, 30, 220), (255, 255, 255)
 
@@ -77,3 +79,51 @@ def test_every_orientation_equals_pillows(orientation):
 @pytest.mark.parametrize("top", [1.0, 1.02])
 def test_floats_that_overshoot_a_little_stay_bright(top):
     assert colours(halves(0.5, top, mode="F"), "TIFF") == near([128] * 3, WHITE)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["AVIF", "JPEG", "PNG", "WEBP", "GIF", "TIFF", "JPEG2000"])
+def test_a_changed_byte_gives_pixels_or_a_reason(kind):
+    file = io.BytesIO()
+    halves(size=(16, 16)).save(file, kind)
+    outcomes = set()
+    for place in range(0, min(file.tell(), 400), 2):
+        content = bytearray(file.getvalue())
+        content[place] ^= 0x55
+        try:
+            outcomes.add(decode(bytes(content), "x", 8).shape)
+        except (Unreadable, InputError):
+            outcomes.add("refused")
+    assert outcomes == {(8, 8, 3), "refused"}
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "JPEG"])
+def test_broken_exif_costs_no_image(kind):
+    assert colours(halves(), kind, exif=b"Exif\0\0no tags", dpi=(72, 72)) == near(RED, BLUE)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+def test_a_dark_16_bit_image_stays_dark(kind):
+    image = Image.fromarray(np.full((64, 64), 500, np.uint16))
+    assert colours(image, kind) == near([2] * 3, [2] * 3)
+
+
+def test_16_bits_keep_their_transparency():
+    image = Image.fromarray(np.asarray(halves(40, 0, mode="L")).astype(np.uint16) * 257)
+    assert colours(image, "PNG", transparency=0) == near([40] * 3, WHITE)
+
+
+def test_a_long_editing_history_costs_no_image():
+    configure_pillow()
+    history = PngImagePlugin.PngInfo()
+    history.add_text("XML:com.adobe.xmp", "x" * 2_000_000, zip=True)
+    assert colours(halves(), "PNG", pnginfo=history) == near(RED, BLUE)
+
+
+@pytest.mark.parametrize("side", [512, 1000, 2048])
+def test_a_large_jpeg_is_close_to_its_whole_decoding(side):
+    grain = np.random.default_rng(0).integers(0, 256, (side // 4, side // 4, 3), dtype=np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(grain).resize((side, side)).save(file, "JPEG", quality=90)
+    whole = to_pixels(Image.open(file), 256).astype(int)
+    assert np.abs(decode(file.getvalue(), "x", 256) - whole).mean() < 4  # 10 with no margin

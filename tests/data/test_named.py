@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from gdown.parse_url import parse_url
 from support import draw_domain
 
 from induda.data import named
@@ -82,6 +83,7 @@ def server():
                 return self.send_error(404)
             body = b"<!DOCTYPE html><html>Quota exceeded" if self.path == "/page" else self.content
             start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").split("-")[0])
+            start *= self.path != "/no-ranges"
             self.starts.append(start)
             self.send_response(206 if start else 200)
             if start:
@@ -113,6 +115,20 @@ def test_a_cut_download_is_not_kept_as_whole_and_resumes(server, data):
     server.cut = None
     assert download(archive(server, "/file"), data, "the page").read_bytes() == server.content
     assert server.starts[-1] > 1_000_000
+
+
+def test_a_part_that_the_server_cannot_continue_is_fetched_again(server, data):
+    server.cut = 600_000
+    with pytest.raises(IndudaError):
+        download(archive(server, "/file"), data, "the page")
+    server.cut = None
+    assert download(archive(server, "/no-ranges"), data, "the page").read_bytes() == server.content
+
+
+def test_gdown_would_keep_every_resource_key():
+    for benchmark in BENCHMARKS.values():
+        for url in {url for domain in benchmark.domains.values() for url in domain.archive.urls}:
+            assert not ("resourcekey" in url and parse_url(url)[0])
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ import torch
 import torch.nn.functional as F
 
 from induda.method import graph, second_opinion
-from induda.method.heads import fit_logistic, fit_ridge, sample_per_class
-from induda.method.kmeans import nearest_share, spherical_kmeans
+from induda.method.classwise import nearest_share, sample_per_class
+from induda.method.heads import fit_logistic, fit_ridge
+from induda.method.kmeans import spherical_kmeans
 from induda.method.labellers import LABELLERS, Evidence, refined_labeller
 
 

@@ -11,7 +11,11 @@ import induda
 from induda.commands.export import export
 from induda.errors import IndudaError, InputError
 from induda.models import weights as weights_module
+from induda.models.anatomy import train_only_last
+from induda.models.backbones import build_backbone
+from induda.models.classifier import Classifier, Preprocessing, Spec
 from induda.models.weights import weights_file
+from induda.report.pictures import grad_cam
 from induda.storage.rows import Rows
 
 pytestmark = pytest.mark.slow
@@ -101,13 +105,51 @@ def test_onnx_gives_the_labels_of_predict(name, shapes, tmp_path):
     ]
 
 
-def test_incomplete_weights_never_mean_a_random_start(shapes, tmp_path):
-    whole = load_file(saved("resnet18", tmp_path))
-    save_file({k: v for k, v in whole.items() if "layer4" not in k}, tmp_path / "part.safetensors")
-    with pytest.raises(InputError, match="does not hold the weights of resnet18"):
-        run_stages(
-            tmp_path, *shapes, backbone="resnet18", weights=str(tmp_path / "part.safetensors")
-        )
+@pytest.mark.parametrize(
+    ("origin", "without", "message"),
+    [
+        ("resnet18", "layer4", "it lacks layer4"),
+        ("resnet18", "bn", "it lacks bn1"),
+        ("resnet34", "nothing", "it also has layer1.2"),
+        ("resnet50", "nothing", "size mismatch"),
+    ],
+)
+def test_another_models_weights_are_refused(tmp_path, origin, without, message):
+    whole = load_file(saved(origin, tmp_path))
+    save_file({k: v for k, v in whole.items() if without not in k}, tmp_path / "w.safetensors")
+    with pytest.raises(InputError, match=message):
+        build_backbone("resnet18", 64, tmp_path / "w.safetensors")
+
+
+@pytest.mark.parametrize("content", [b"", b"version https://git-lfs.github.com/spec/v1"])
+@pytest.mark.parametrize("name", ["w.pth", "w.safetensors"])
+def test_a_file_that_holds_no_weights_is_named(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=rf"{name} does not load as resnet10t at size 64: \w"):
+        build_backbone("resnet10t", 64, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "name", ["densenet121", "legacy_xception", "pit_s_224", "rdnet_tiny", "tresnet_l", *FAMILIES]
+)
+def test_the_last_block_is_a_real_part_of_the_backbone(name):
+    with torch.device("meta"):
+        backbone = build_backbone(name, 224)
+    train_only_last(backbone, 1)
+    sizes = [(p.numel(), p.requires_grad) for p in backbone.parameters()]
+    assert 0.005 < sum(n for n, trained in sizes if trained) / sum(n for n, _ in sizes) < 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "has_map"),
+    [("efficientvim_m1", False), ("twins_pcpvt_small", True), ("mambaout_femto", True)],
+)
+def test_grad_cam_gives_a_picture_or_none_for_any_family(name, has_map):
+    backbone = build_backbone(name, 128).eval()
+    channels = backbone(torch.zeros(1, 3, 128, 128)).shape[1]
+    spec = Spec(name, channels, ["a", "b"], Preprocessing(128, 128, (0, 0, 0), (1, 1, 1)))
+    images = torch.randint(256, (2, 128, 128, 3), dtype=torch.uint8)
+    assert len(grad_cam(Classifier(spec, backbone), images)) == 2 * has_map
 
 
 def test_a_weights_file_cannot_run_code(shapes, tmp_path):

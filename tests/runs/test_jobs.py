@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
+from support import command
 
 from induda.errors import InputError
 from induda.pipeline.jobs import plan_jobs
 from induda.pipeline.table import markdown
+from induda.pipeline.workspace import project_site, write_workspace
 
 
 def jobs(deployment, tasks=None, presets=None, overrides=None, seeds=None):
@@ -61,3 +63,21 @@ def test_visda_is_scored_by_class():
     assert "| train>validation | 30.0 | 40.0 |" in markdown(
         "visda-2017", [row("train>validation", 0, 0.9)], {}
     )
+
+
+@pytest.mark.slow
+def test_credentials_stay_out_of_what_is_handed_on(tmp_path):
+    command("induda", "init", tmp_path)
+    command("dvc", "remote", "add", "-d", "shared", "s3://bucket/induda", cwd=tmp_path)
+    secret = ["secret_access_key", "hunter2"]
+    command("dvc", "remote", "modify", "--local", "shared", *secret, cwd=tmp_path)
+    assert "hunter2" not in repr(project_site(tmp_path, None, for_cluster=True))
+
+    workspace = tmp_path / "runs/project/project/seed-0"
+    write_workspace(project_site(tmp_path, None), workspace, "")
+    public = (workspace / ".dvc/config").read_text()
+    assert (
+        "s3://bucket/induda" in public and "hunter2" not in public and str(tmp_path) not in public
+    )
+    assert (workspace / ".dvc/config.local").stat().st_mode & 0o777 == 0o600
+    assert "hunter2" in command("dvc", "config", "--list", cwd=workspace)

@@ -73,6 +73,13 @@ def test_an_ambiguous_image_is_refused(model, image, message):
         induda.load(model).predict(image)
 
 
+def test_an_image_whose_file_is_closed_is_refused(model, shapes):
+    with Image.open(shapes[1] / "bar/0-0.png") as image:
+        pass
+    with pytest.raises(InputError, match=r"cannot read .*0-0\.png: \w"):
+        induda.load(model).predict(image)
+
+
 def test_memory_does_not_grow_with_the_number_of_images(model):
     predictor = induda.load(model)
 
@@ -124,10 +131,12 @@ def test_names_stay_text_in_csv(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_the_model_stands_alone(model, shapes, tmp_path):
+def test_the_model_stands_alone_and_leaves_pillow_as_it_was(model, shapes, tmp_path):
     shutil.copytree(model, tmp_path / "model")
     script = (
+        "from PIL import Image; Image.MAX_IMAGE_PIXELS = None\n"
         "import induda, sys; print(induda.load('model').predict(sys.argv[1]))\n"
+        "assert Image.MAX_IMAGE_PIXELS is None\n"
         "assert not {'dvc', 'prefect', 'induda.stages', 'induda.project'} & set(sys.modules)"
     )
     assert "label='bar'" in command(

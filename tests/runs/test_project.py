@@ -8,10 +8,10 @@ from support import CHECKOUT, command
 
 from induda.errors import IndudaError, InputError
 from induda.fingerprint import files_used
-from induda.params import dotted_keys, read_params
 from induda.project.create import initialised
 from induda.project.settings import TEMPLATE, parse_assignments
 from induda.stages.plan import STAGES
+from induda.validation import dotted_keys, read_params
 
 SHIPPED = (TEMPLATE / "params.yaml").read_text()
 
@@ -194,7 +194,7 @@ def test_each_stage_depends_on_the_code_that_it_uses():
 
 
 @pytest.mark.parametrize(
-    "module", ["cli", "stages.plan", "stages.split", "stages.align", "commands.adapt"]
+    "module", ["cli", "stages.plan", "stages.split", "stages.align", "commands.run"]
 )
 def test_quick_entry_points_do_not_import_torch(module):
     loaded = command(sys.executable, "-c", f"import sys, induda.{module}; print(*sys.modules)")

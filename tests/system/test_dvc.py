@@ -20,6 +20,8 @@ from support import (
     wait_for,
 )
 
+from induda.project.dvc import run_dvc
+
 ROUND_1 = ["pseudo-label 1", "flow 1", "align 1"]
 END = ["evaluate", "report"]
 KILLS = int(os.environ.get("INDUDA_TEST_KILLS", "4"))
@@ -166,13 +168,24 @@ def test_a_second_run_says_so_and_a_kill_leaves_no_process(first_run, project):
             wait_for(lambda: processes_in(project, "stages.flow"))
             params = (project / "params.yaml").read_text()
             assert "another run is at work" in command(*adapt, code=1)
-            assert "is busy" in command("dvc", "repro", cwd=project, code=255)
+            assert "another run is at work" in command("induda", "run", project, code=1)
+            for second in (["repro"], ["exp", "run", "-S", "tau_frac=0.25"]):
+                assert "another DVC process" in command("dvc", *second, cwd=project, code=255)
             assert (project / "params.yaml").read_text() == params
+            assert not (project / "out/round-1/flow").exists()  # no old output was checked out
         finally:
             first.kill()
     wait_for(lambda: not processes_in(project), 10)
     command(*adapt)
     assert predictions_of(project) == predictions_of(first_run[0])
+
+
+def test_a_stage_does_not_outlive_a_killed_dvc(project):
+    command("induda", "init", project, "--set", "flow.steps=100000")
+    with subprocess.Popen(["dvc", "repro"], cwd=project, stdout=subprocess.DEVNULL) as dvc:
+        wait_for(lambda: any(p.num_threads() > 1 for p in processes_in(project, "stages.flow")))
+        dvc.kill()
+    wait_for(lambda: not processes_in(project), 10)
 
 
 def test_kills_at_random_moments_change_no_prediction(first_run, tmp_path):
@@ -189,7 +202,48 @@ def test_kills_at_random_moments_change_no_prediction(first_run, tmp_path):
     assert predictions_of(tmp_path) == predictions_of(first_run[0])
 
 
-def test_a_lock_file_cut_by_a_kill_costs_no_training(first_run, project):
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda lock: "",
+        lambda lock: lock.partition("align@1")[0] + "align@1:\n    cm",
+        lambda lock: lock[: lock.rindex("md5: ")] + "md5: 12",
+    ],
+    ids=["empty", "in a key", "in a hash"],
+)
+def test_dvcs_files_cut_by_a_kill_cost_no_training(project, cut):
+    (project / "dvc.lock").write_text(cut((project / "dvc.lock").read_text()))
+    (project / ".dvc/tmp/rwlock").write_text("")
+    assert stages_run(command("induda", "run", cwd=project)) == ["plan"]
+
+
+def test_a_whole_lock_stays_when_the_fault_lies_elsewhere(project):
+    lock = (project / "dvc.lock").read_text()
+    (project / "dvc.yaml").write_text("stages: [")
+    assert "dvc.yaml" in command("induda", "run", project, code=1)
+    assert (project / "dvc.lock").read_text() == lock
+
+
+def test_a_run_cache_key_that_a_kill_left_empty_is_no_obstacle(project):
+    (entry,) = (f for f in project.glob(".dvc/cache/runs/*/*/*") if ".report" in f.read_text())
+    entry.unlink()
+    os.utime(entry.parent, (0, 0))
     lock = project / "dvc.lock"
-    lock.write_text(lock.read_text().partition("align@1")[0] + "align@1:\n    cm")
-    assert stages_run(command(*first_run[2], "--dir", project)) == ["plan"]
+    lock.write_text(lock.read_text().partition("  report:")[0])
+    assert stages_run(command("dvc", "repro", cwd=project)) == ["plan", "report"]
+
+
+def test_an_account_without_a_shell_can_run(project):
+    environment = os.environ | {"SHELL": shutil.which("false")}
+    assert stages_run(command("induda", "run", project, env=environment)) == ["plan"]
+
+
+def test_sharing_copies_only_the_run_cache_entries_that_are_missing(project, tmp_path):
+    def entries():
+        return {file: file.stat().st_ctime_ns for file in tmp_path.glob("remote/runs/*/*/*")}
+
+    command("dvc", "remote", "add", "-d", "shared", tmp_path / "remote", cwd=project)
+    assert run_dvc(project, ["masks", "--share"]) == 0
+    first = entries()
+    assert run_dvc(project, ["embed", "--share"]) == 0
+    assert entries() == first != {}

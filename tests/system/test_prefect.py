@@ -12,6 +12,7 @@ import time
 import tomllib
 import urllib.request
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 from safetensors.numpy import load_file
@@ -156,6 +157,17 @@ def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(
     assert served.stages(again) == ["plan"]
 
 
+def test_the_server_is_the_projects_own_and_closed_to_other_web_pages(served):
+    def allowed(origin):
+        request = urllib.request.Request(f"{served.url}/health", headers={"Origin": origin})
+        with urllib.request.urlopen(request) as answer:
+            return answer.headers["Access-Control-Allow-Origin"]
+
+    own = served.url.removesuffix("/api")
+    assert allowed(own) == own and allowed("https://example.org") is None
+    assert (served.folder / ".dvc/tmp/prefect/prefect.db").exists()
+
+
 def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
     run = served.start("project", overrides={"flow.steps": 100_000})
     wait_for(lambda: processes_in(served.folder, "stages.flow"))
@@ -178,17 +190,22 @@ def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
 
 def test_each_gpu_gets_its_own_task(served):
     run = served.start("project", seeds=[1, 2], gpus=[6, 7], overrides={"rounds": 0})
-    seen = set()
+    seen, listening = set(), set()
 
     def finished():
         for process in processes_in(served.folder / "runs", "stages.pretrain"):
             with contextlib.suppress(Exception):
                 seen.add(process.environ()["CUDA_VISIBLE_DEVICES"])
+        for process in processes_in(served.folder, "python"):
+            with contextlib.suppress(psutil.Error):
+                sockets = process.net_connections()
+                listening.update(s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN)
         return served.state(run)["type"] in ("COMPLETED", "FAILED", "CRASHED")
 
     wait_for(finished)
     assert served.state(run)["type"] == "COMPLETED"
     assert seen == {"6", "7"}
+    assert listening == {"127.0.0.1"}
     assert "±" in (served.folder / "runs/project/results.md").read_text()
 
 
@@ -277,8 +294,7 @@ def test_prefect_yaml_deploys_to_a_work_pool(served):
 def test_ending_the_serving_process_leaves_nothing_behind(tmp_path, blow):
     folder, log = tmp_path / "project", tmp_path / "log"
     command("induda", "init", folder, "--set", "pretrain.steps=100000")
-    environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
-    with running(["induda", "serve"], log, cwd=folder, env=environment) as process:
+    with running(["induda", "serve"], log, cwd=folder) as process:
         wait_for(lambda: "Serving at" in log.read_text())
         Served(folder).start("project")
         wait_for(lambda: processes_in(folder, "stages.pretrain"))

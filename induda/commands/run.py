@@ -1,4 +1,4 @@
-"""`induda adapt`: `init`, the pipeline, and a short summary."""
+"""`induda run`: the pipeline and a short summary. `induda adapt` is `init`, then that."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,16 +7,27 @@ from typing import Any
 from induda import layout
 from induda.console import say
 from induda.project.create import initialised
-from induda.project.dvc import run_dvc
+from induda.project.dvc import exclusive, run_dvc
+from induda.project.scaffold import require_project
 from induda.report.verdict import judge
 from induda.storage.files import read_json
 
 
 def adapt(folder: Path, presets: Sequence[str], values: Mapping[str, Any]) -> int:
-    """Returns the exit code."""
     with initialised(folder, presets, values):
-        if code := run_dvc(folder, []):
-            return code if code > 0 else 1
+        return _reproduce(folder)
+
+
+def run(folder: Path) -> int:
+    require_project(folder)
+    with exclusive(folder):
+        return _reproduce(folder)
+
+
+def _reproduce(folder: Path) -> int:
+    """Returns the exit code."""
+    if code := run_dvc(folder, []):
+        return code if code > 0 else 1
     metrics = read_json(folder / layout.METRICS)
     verdict = judge(metrics)
     say(f"\nAdaptation changed the label of {metrics['changed']:.1%} of the target's images.")
