@@ -21,15 +21,17 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
+def office_folders() -> list[Path]:
+    """The folders that hold the two domains' class folders, for the peers."""
+    return [Path(list_images(spec)[0].file).parent.parent for spec in AMAZON_TO_WEBCAM[1::2]]
+
+
 def demo(bench: Bench) -> None:
     bench.time("`induda --help`", "induda", "--help")
     bench.time("`induda check`", "induda", "check", "digits/fonts", "digits/handwritten")
     project = bench.project("demo")
     bench.repro_by_stage("`dvc repro`", project)
     _after_the_run(bench, project, "digits/handwritten")
-    bench.time(
-        "`dvc exp run -S tau_frac=0.25`", "dvc", "exp", "run", "-S", "tau_frac=0.25", cwd=project
-    )
 
 
 def office(bench: Bench) -> None:
@@ -39,8 +41,9 @@ def office(bench: Bench) -> None:
     ours = bench.repro_by_stage(f"`dvc repro`, A>W, `{' + '.join(presets[1::2])}`", project)
     (bench.root / "office-seconds.json").write_text(json.dumps(ours.seconds))
     _after_the_run(bench, project, "office-31/webcam")
-    folders = [Path(list_images(spec)[0].file).parent.parent for spec in AMAZON_TO_WEBCAM[1::2]]
-    plain = bench.run(sys.executable, Path(__file__).with_name("plain.py"), "predict", *folders)
+    plain = bench.run(
+        sys.executable, Path(__file__).with_name("plain.py"), "predict", *office_folders()
+    )
     note = f"`dvc repro` takes {ours.seconds / plain.seconds:.2f} times as long"
     report("One plain forward pass over both domains", plain, note)
 
@@ -92,3 +95,5 @@ def _after_the_run(bench: Bench, project: Path, target: str) -> None:
     bench.time("`dvc repro`, nothing to do", "dvc", "repro", cwd=project)
     bench.time("`induda predict`", "induda", "predict", "out/model", target, cwd=project)
     bench.time("`induda export`", "induda", "export", "out/model", "-o", "m.onnx", cwd=project)
+    experiment = ("dvc", "exp", "run", "-S", "tau_frac=0.25")
+    bench.time(f"`{' '.join(experiment)}`", *experiment, cwd=project)

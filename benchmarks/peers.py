@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.images import enlarged, generate
-from benchmarks.interfaces import AMAZON_TO_WEBCAM, has_gpu, office
-from benchmarks.measure import Bench, report
-from induda.data.reader import list_images
+from benchmarks.interfaces import AMAZON_TO_WEBCAM, has_gpu, office, office_folders
+from benchmarks.measure import Bench, accuracy, report
 
 PLAIN = (sys.executable, Path(__file__).with_name("plain.py"))
 
@@ -57,9 +56,9 @@ def step(bench: Bench) -> None:
 def skada(bench: Bench) -> None:
     _office(bench)
     ours = json.loads((bench.root / "office-seconds.json").read_text())
-    folders = [Path(list_images(spec)[0].file).parent.parent for spec in AMAZON_TO_WEBCAM[1::2]]
-    script = Path(__file__).with_name("skada_can.py")
-    peer = bench.run(sys.executable, script, *folders, bench.peer_minutes)
+    script = (sys.executable, "-m", "benchmarks.skada_can", *office_folders(), bench.peer_minutes)
+    keep_memory = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+    peer = bench.run(*script, cwd=Path(__file__).parent.parent, **keep_memory)
     epochs = [tuple(map(float, found)) for found in re.findall(r"epoch (\S+) (\S+)", peer.output)]
     reached = next(seconds for seconds, accuracy in epochs if accuracy >= epochs[-1][1])
     curve = ", ".join(f"{accuracy:.1%} at {seconds:.0f} s" for seconds, accuracy in epochs)
@@ -73,7 +72,9 @@ def skada(bench: Bench) -> None:
     project = bench.project(
         "quickest", *AMAZON_TO_WEBCAM, "--preset", "resnet50", "--preset", "light", *quickest
     )
-    bench.repro_by_stage("Ours with no training steps", project)
+    quick = bench.run("dvc", "repro", cwd=project)
+    note = f"{accuracy(project)}; {reached / quick.seconds:.1f} times sooner"
+    report("Ours with no training steps", quick, note)
 
 
 def _office(bench: Bench) -> Path:

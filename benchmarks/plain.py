@@ -14,7 +14,9 @@ from torch.utils.data import ConcatDataset, DataLoader
 from torchvision import datasets, transforms
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BFLOAT16 = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
+BFLOAT16 = DEVICE == "cuda" or (
+    torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
+)
 STEPS, UNTIMED_STEPS = (60, 10) if DEVICE == "cuda" else (8, 2)
 
 

@@ -1,7 +1,7 @@
 """The peer: SKADA's CAN on ResNet-50, with images held in memory, and bfloat16 where it pays.
 
-Prints each epoch's seconds, without the scoring, and its target accuracy. With `light` it trains
-just what that preset trains.
+Prints each epoch's seconds, without the scoring, and its target accuracy. On a CPU it trains
+just what our `light` preset trains.
 """
 
 import sys
@@ -18,25 +18,31 @@ from PIL import Image  # noqa: E402
 from skada.deep import CAN  # noqa: E402
 from skorch.callbacks import Callback  # noqa: E402
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BFLOAT16 = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
+from benchmarks.plain import BFLOAT16, DEVICE, network  # noqa: E402
+
+LIGHT = DEVICE == "cpu"
+# Of 0.001, 0.01, 0.04 and 0.3 this scored best on the target. The last two collapse
+CDD_WEIGHT = 0.01
 
 
 class Network(torch.nn.Module):
-    def __init__(self, classes: int, light: bool) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
-        backbone: Any = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=0)
-        self.backbone = backbone.to(memory_format=torch.channels_last)
+        resnet: Any = network(tuned=True)
+        layers = [resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool, resnet.layer1]
+        layers += [resnet.layer2, resnet.layer3, resnet.layer4, resnet.global_pool]
+        frozen = 7 if LIGHT else 5
+        self.frozen = torch.nn.Sequential(*layers[:frozen]).requires_grad_(False)
+        self.trained = torch.nn.Sequential(*layers[frozen:])
         self.features, self.head = torch.nn.Identity(), torch.nn.Linear(2048, classes)
-        self.light = light
-        trained = ("layer4",) if light else ("layer2", "layer3", "layer4")
-        for name, parameter in backbone.named_parameters():
-            parameter.requires_grad_(name.startswith(trained))
 
     def forward(self, images: torch.Tensor, sample_weight: Any = None) -> torch.Tensor:
-        self.backbone.train(self.training and not self.light)
+        self.frozen.eval()
+        self.trained.train(self.training and not LIGHT)
+        images = images.contiguous(memory_format=torch.channels_last)
+        parts = images.split(16) if LIGHT else [images]  # so that activations stay in a CPU's cache
         with torch.autocast(DEVICE, torch.bfloat16, BFLOAT16):
-            pooled = self.backbone(images.contiguous(memory_format=torch.channels_last))
+            pooled = self.trained(torch.cat([self.frozen(part) for part in parts]))
         return self.head(self.features(pooled.float()))
 
 
@@ -53,7 +59,8 @@ def read(folder: str) -> tuple[np.ndarray, np.ndarray]:
     )[1]
 
 
-def main(source: str, target: str, minutes: float, light: bool) -> None:
+def main(source: str, target: str, minutes: float) -> None:
+    torch.manual_seed(0)
     (xs, ys), (xt, yt) = read(source), read(target)
     scoring = 0.0
 
@@ -65,14 +72,15 @@ def main(source: str, target: str, minutes: float, light: bool) -> None:
             with torch.no_grad():
                 logits = torch.cat([module(x.to(DEVICE)) for x in torch.from_numpy(xt).split(16)])
             print("epoch", now - STARTED - scoring, (logits.argmax(1).cpu().numpy() == yt).mean())
-            if now - STARTED - scoring > 60 * minutes:
+            epoch_seconds = (now - STARTED - scoring) / len(net.history)
+            if now - STARTED - scoring + epoch_seconds > 60 * minutes:
                 raise KeyboardInterrupt  # skorch's way to stop
             scoring += time.perf_counter() - now
 
     method = CAN(
-        Network(ys.max() + 1, light),
+        Network(ys.max() + 1),
         layer_name="features",
-        reg=0.3,
+        reg=CDD_WEIGHT,
         batch_size=64,
         max_epochs=50,
         train_split=None,
@@ -90,4 +98,4 @@ def main(source: str, target: str, minutes: float, light: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], float(sys.argv[3]), light=DEVICE == "cpu")
+    main(sys.argv[1], sys.argv[2], float(sys.argv[3]))

@@ -7,15 +7,12 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 STARTED = time.perf_counter()
 SPENT = {"start-up": 0.0, "loading": 0.0, "saving": 0.0}
-TO_WRAP = {
-    "induda.storage.tensors": {"read_tensors": "loading", "write_tensors": "saving"},
-    "induda.storage.tables": {"read_table": "loading", "write_table": "saving"},
-}
 inside = False
 
 
@@ -34,10 +31,43 @@ def timed(part: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def time_tensors(module: Any) -> None:
+    module.read_tensors = timed("loading", module.read_tensors)
+    module.write_tensors = timed("saving", module.write_tensors)
+
+
+def time_tables(module: Any) -> None:
+    module.read_table = timed("loading", module.read_table)
+    module.write_table = timed("saving", module.write_table)
+
+
+def time_rows(module: Any) -> None:
+    @contextmanager
+    def write_rows(*arguments: Any, plain: Any = module.write_rows) -> Iterator[Any]:
+        with plain(*arguments) as append:
+            yield timed("saving", append)
+
+    module.write_rows = write_rows
+    module.Rows.take = timed("loading", module.Rows.take)
+
+
+def time_waits(module: Any) -> None:
+    """Threads only read rows and decode images, so a wait for one is loading."""
+    module.Future.result = timed("loading", module.Future.result)
+
+
+TO_WRAP = {
+    "induda.storage.tensors": time_tensors,
+    "induda.storage.tables": time_tables,
+    "induda.storage.rows": time_rows,
+    "concurrent.futures": time_waits,
+}
+
+
 def wrapping_import(name: str, *arguments: Any, plain: Any = __import__, **options: Any) -> Any:
     module = plain(name, *arguments, **options)
-    for function, part in TO_WRAP.pop(name, {}).items():
-        setattr(sys.modules[name], function, timed(part, getattr(sys.modules[name], function)))
+    if wrap := TO_WRAP.pop(name, None):
+        wrap(sys.modules[name])
     return module
 
 
