@@ -1,5 +1,5 @@
-# For your own work pool: put its name below, run `prefect deploy --all`, and start its worker on a
-# machine that has this folder and IndUDA. `induda serve` needs none of this.
+# For your own work pool: put its name below, run `prefect --no-prompt deploy --all`, and start its
+# worker on a machine that has this folder and IndUDA. `induda serve` needs none of this.
 name: induda
 
 definitions:

@@ -16,8 +16,7 @@ __all__ = ["InputError", "load"]
 
 def load(model: str | PathLike[str]) -> Predictor:
     """Open a model folder, such as a run's `out/model`, for prediction."""
-    from induda.predictor import (
-        Predictor,  # torch is slow to import, and `--help` has no use for it
-    )
+    # Imported here, because torch is slow to import and `--help` has no use for it
+    from induda.predictor import Predictor
 
     return Predictor.load(model)

@@ -1,7 +1,7 @@
 """Prediction from a model folder. It needs neither the project, nor DVC, nor Prefect."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,13 +16,10 @@ from induda.data.pixels import array_to_image, to_pixels
 from induda.device import inference_batch, pick_device
 from induda.errors import InputError
 from induda.models.classifier import Classifier
+from induda.models.close_calls import CloseCalls
 from induda.threads import in_threads
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
-
-# Two top logits this close are computed again in float32, so that rounding never picks a label.
-# In bfloat16 their gap was seen to move by up to 0.17
-CLOSE_CALL = 0.6
 
 
 class Prediction(NamedTuple):
@@ -58,17 +55,18 @@ class Predictor:
 
     def classify(self, pixels: Iterable[np.ndarray]) -> Iterator[Prediction]:
         """Predictions for images that `decode` has already brought to the stored size."""
-        remaining = iter(pixels)
+        remaining, close_calls = iter(pixels), CloseCalls(self.model)
         while batch := list(islice(remaining, self.batch_size)):
-            confidences, labels = self._probabilities(np.stack(batch)).max(1)
+            images = np.stack(batch)
+            logits = close_calls.settle(self._rough_logits(images), images.__getitem__)
+            confidences, labels = logits.softmax(1).max(1)
             for label, confidence in zip(labels.tolist(), confidences.tolist(), strict=True):
                 yield Prediction(self.classes[label], confidence)
 
     @torch.inference_mode()
-    def _probabilities(self, images: np.ndarray) -> Tensor:
+    def _rough_logits(self, images: np.ndarray) -> Tensor:
         pixels = self._fast.centre(torch.from_numpy(images).to(self.model.device))
-        logits = self._fast.head(self._fast.features(pixels))
-        return settled(self.model, logits, images.__getitem__).softmax(1)
+        return self._fast.head(self._fast.features(pixels))
 
     def _pixels(self, image: ImageLike) -> np.ndarray:
         size = self.model.spec.preprocessing.resize
@@ -83,20 +81,6 @@ class Predictor:
             return decode(read_bytes(str(path)), str(path), size)
         except Unreadable as fault:
             raise InputError(f"cannot read {path}: {fault}.") from None
-
-
-@torch.inference_mode()
-def settled(model: Classifier, logits: Tensor, images: Callable[[list[int]], np.ndarray]) -> Tensor:
-    """`logits` from low precision, with the close calls done again from `images(rows)`."""
-    first, second = logits.topk(2).values.T
-    close = (first - second < CLOSE_CALL).nonzero()[:, 0]
-    logits = logits.clone()
-    size = inference_batch(model.device, model.spec.preprocessing.crop)
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        for rows in close.split(size) if len(close) else ():
-            stored = torch.from_numpy(images(rows.tolist())).to(model.device)
-            logits[rows] = model(model.centre(stored))
-    return logits
 
 
 def _one_by_one(images: Any) -> Iterable[ImageLike]:

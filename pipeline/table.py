@@ -40,65 +40,54 @@ def write_results(
 
 
 def markdown(deployment: str, rows: Sequence[Row], failures: dict[str, str]) -> str:
-    if deployment == "visda-2017":
-        title, keys = (
-            "Mean of per-class accuracies",
-            ["source_only_mean_class_accuracy", "mean_class_accuracy"],
-        )
-        headers = ["Source only", "IndUDA"]
-    elif all("accuracy" in row for row in rows):
-        title, keys, headers = (
-            "Accuracy",
-            ["source_only_accuracy", "accuracy"],
-            ["Source only", "IndUDA"],
-        )
-    else:
-        title, keys, headers = (
-            "Label-free scores",
-            ["agreement", "confidence"],
-            ["Agreement", "Confidence"],
-        )
+    title, columns = _scores_shown(deployment, rows)
     by_task: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         by_task[row["task"]].append(row)
     paper = PAPER.get(deployment, {})
 
-    table = [["Task", *headers, "Paper", "Seeds", "Seconds"], ["---", *["---:"] * 5]]
+    table = [["Task", *columns.values(), "Paper", "Seeds", "Seconds"], ["---", *["---:"] * 5]]
     for task, runs in by_task.items():
-        scores = [_spread([run[key] for run in runs]) for key in keys]
+        scores = [_spread([run[key] for run in runs]) for key in columns]
         seconds = statistics.mean(run["seconds"] for run in runs)
         table.append([task, *scores, str(paper.get(task, "")), str(len(runs)), f"{seconds:.0f}"])
-    # A mean's spread needs the same tasks under every seed
-    seeds = (
-        sorted(set.intersection(*({r["seed"] for r in runs} for runs in by_task.values())))
-        if rows
-        else []
-    )
-    if seeds and len(by_task) > 1:
-        means = [
-            _spread([statistics.mean(r[key] for r in rows if r["seed"] == seed) for seed in seeds])
-            for key in keys
-        ]
-        all_tasks, paper_mean = PAPER_MEANS.get(deployment, (0, 0))
-        is_whole = len(by_task) == all_tasks
-        name = "**Mean**" if is_whole else f"**Mean of these {len(by_task)}**"
-        table.append([name, *means, str(paper_mean) if is_whole else "", str(len(seeds)), ""])
+    if mean := _mean_row(deployment, rows, list(columns)):
+        table.append(mean)
 
-    lines = [
+    paragraphs = [
         f"# {deployment}",
-        "",
         f"{title} in percent, with the standard deviation over seeds.",
-        "",
+        "\n".join(f"| {' | '.join(cells)} |" for cells in table),
     ]
-    lines += [f"| {' | '.join(cells)} |" for cells in table]
     if failures:
-        lines += [
-            "",
-            "Failed:",
-            "",
-            *(f"- {job}: {_escaped(why)}" for job, why in failures.items()),
-        ]
-    return "\n".join(lines) + "\n"
+        listed = (f"- {job}: {_escaped(why)}" for job, why in failures.items())
+        paragraphs += ["Failed:", "\n".join(listed)]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _scores_shown(deployment: str, rows: Sequence[Row]) -> tuple[str, dict[str, str]]:
+    """What the table holds, and each metric's header."""
+    if not all("accuracy" in row for row in rows):
+        return "Label-free scores", {"agreement": "Agreement", "confidence": "Confidence"}
+    title, key = "Accuracy", "accuracy"
+    if deployment == "visda-2017":
+        title, key = "Mean of per-class accuracies", "mean_class_accuracy"
+    return title, {f"source_only_{key}": "Source only", key: "IndUDA"}
+
+
+def _mean_row(deployment: str, rows: Sequence[Row], keys: list[str]) -> list[str] | None:
+    tasks = len({row["task"] for row in rows})
+    by_seed: dict[int, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_seed[row["seed"]].append(row)
+    whole = [runs for runs in by_seed.values() if len(runs) == tasks]  # a spread needs equal tasks
+    if tasks < 2 or not whole:
+        return None
+    means = [_spread([statistics.mean(run[key] for run in runs) for runs in whole]) for key in keys]
+    papers_tasks, papers_mean = PAPER_MEANS.get(deployment, (0, 0))
+    if tasks == papers_tasks:
+        return ["**Mean**", *means, str(papers_mean), str(len(whole)), ""]
+    return [f"**Mean of these {tasks}**", *means, "", str(len(whole)), ""]
 
 
 def _spread(shares: Sequence[float]) -> str:

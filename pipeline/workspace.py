@@ -48,7 +48,7 @@ def project_site(project: Path, remote: str | None, for_cluster: bool = False) -
     config: Config = {
         "core": {"no_scm": True, "analytics": False, "check_update": False}
         | ({"remote": remote} if remote else {}),
-        "cache": {"type": "reflink,hardlink,copy"},
+        "cache": {"type": "hardlink,reflink,copy"},
         **committed,
     }
     stages = (project / "dvc.yaml").read_text(encoding="utf-8")

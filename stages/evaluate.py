@@ -9,9 +9,9 @@ from induda.data.manifest import read_entries
 from induda.device import start_stage
 from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
+from induda.models.close_calls import CloseCalls
 from induda.models.domains import Domains
 from induda.params import Params
-from induda.predictor import settled
 from induda.stages._run import run
 from induda.storage.files import write_json
 from induda.storage.rows import Rows
@@ -41,7 +41,7 @@ def evaluate(params: Params) -> str:
     else:
         model = Classifier.load(layout.BASELINE, device)
 
-    logits = settled(model, logits, Rows(layout.images("target")).take)
+    logits = CloseCalls(model).settle(logits, Rows(layout.images("target")).take)
     confidence, predictions = logits.cpu().softmax(1).max(1)
     source_only = first_logits.argmax(1).cpu() if params.rounds else predictions
 

@@ -50,13 +50,7 @@ def render(run: Run) -> str:
         )
         for f, key in zip(run.features, ("source_only_label", "label"), strict=True)
     ]
-    # Neither confident nor backed by the clustering
-    doubtful = sorted(rows, key=lambda r: r["confidence"] - 0.5 * (r["label"] != r["pseudo_label"]))
-    changed = sorted(rows, key=lambda r: (r["label"] == r["source_only_label"], -r["confidence"]))
-    changed = list({r["label"]: r for r in reversed(changed[:200])}.values())
-    explained = sorted(changed, key=lambda r: r["label"] == r["source_only_label"])[
-        :GRAD_CAM_IMAGES
-    ]
+    explained = _worth_explaining(rows)
     images = torch.from_numpy(run.images.take(row["row"] for row in explained))
 
     environment = jinja2.Environment(
@@ -71,12 +65,26 @@ def render(run: Run) -> str:
         backbone=run.models[1].spec.backbone,
         classes=classes,
         class_rows=_class_rows(run.shares, rows),
-        doubtful=doubtful[:DOUBTFUL_IMAGES],
+        doubtful=_doubtful(rows),
         embeddings=embeddings,
         masks=mask_picture(run.masks),
         explained=list(zip(explained, *(grad_cam(m, images) for m in run.models), strict=False)),
         confusion=confusion,
     )
+
+
+def _doubtful(rows: list[Prediction]) -> list[Prediction]:
+    """Neither confident nor backed by the clustering."""
+    ranked = sorted(rows, key=lambda r: r["confidence"] - 0.5 * (r["label"] != r["pseudo_label"]))
+    return ranked[:DOUBTFUL_IMAGES]
+
+
+def _worth_explaining(rows: list[Prediction]) -> list[Prediction]:
+    """One image a class: first those whose label adaptation changed, and of them the surest."""
+    best: dict[str, Prediction] = {}
+    for row in sorted(rows, key=lambda r: (r["label"] == r["source_only_label"], -r["confidence"])):
+        best.setdefault(row["label"], row)
+    return list(best.values())[:GRAD_CAM_IMAGES]
 
 
 def _class_rows(shares: list[dict[str, Any]], rows: list[Prediction]) -> list[dict[str, Any]]:

@@ -69,6 +69,7 @@ def test_adapt_does_the_whole_job_in_plain_lines_and_then_nothing(first_run):
     assert "\x1b" not in output and "\r" not in output
     assert f"Model:       {folder}/out/model" in output and "The run looks healthy." in output
     assert not list(folder.parent.rglob("injected"))
+    assert (folder / "out/model/model.safetensors").stat().st_nlink > 1  # on disk once
     assert stages_run(command(*adapt)) == ["plan"]
 
 

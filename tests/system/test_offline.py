@@ -36,6 +36,7 @@ def offline(tmp_path):
     (tmp_path / "attempts").write_text("")
     kept = ("PATH", "HF_HOME", "PREFECT_HOME", "DVC_SITE_CACHE_DIR", "CUDA_VISIBLE_DEVICES")
     return {name: os.environ[name] for name in kept} | {
+        "OMP_NUM_THREADS": "1",
         "HOME": str(tmp_path / "home"),
         "PYTHONPATH": str(tmp_path / "hook"),
         "ATTEMPTS": str(tmp_path / "attempts"),

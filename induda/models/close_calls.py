@@ -1,0 +1,51 @@
+"""Computing close calls again in float32, so that rounding never picks a label."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from induda.device import inference_batch
+from induda.models.classifier import Classifier
+
+FIRST_MARGIN = 0.6  # in bfloat16, the gap between the top two logits was seen to move by up to 0.2
+ENOUGH_SEEN = 32
+SAFETY = 2.0
+
+
+class CloseCalls:
+    """What counts as close is learnt from how far the first close calls really moved."""
+
+    def __init__(self, model: Classifier) -> None:
+        self.model = model
+        self._gaps_seen: set[float] = set()  # distinct, since copies of one image teach nothing
+        self._largest_move = 0.0
+
+    @property
+    def margin(self) -> float:
+        if len(self._gaps_seen) < ENOUGH_SEEN:
+            return FIRST_MARGIN
+        return SAFETY * self._largest_move
+
+    @torch.inference_mode()
+    def settle(self, logits: Tensor, images: Callable[[list[int]], np.ndarray]) -> Tensor:
+        """`logits` (N, C) from low precision, with the close ones done from `images(rows)`."""
+        model, logits = self.model, logits.clone()
+        top, pairs = logits.topk(2)
+        gaps = top[:, 0] - top[:, 1]
+        size = inference_batch(model.device, model.spec.preprocessing.crop)
+        for block in torch.arange(len(logits), device=logits.device).split(size):
+            rows = block[gaps[block] < self.margin]
+            if len(rows):
+                stored = torch.from_numpy(images(rows.tolist())).to(model.device)
+                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    logits[rows] = model(model.centre(stored))
+                first, second = logits[rows].gather(1, pairs[rows]).T
+                self._learn(gaps[rows], first - second)
+        return logits
+
+    def _learn(self, rough: Tensor, exact: Tensor) -> None:
+        self._largest_move = max(self._largest_move, float((rough - exact).abs().max()))
+        if len(self._gaps_seen) < ENOUGH_SEEN:
+            self._gaps_seen.update(rough.tolist())
