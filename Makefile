@@ -23,6 +23,7 @@ benchmark: .venv/.installed
 	"$(BIN)/python" -m benchmarks
 
 .venv/.installed: pyproject.toml
+	@echo "Installing into .venv. With torch, that takes a few minutes."
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet --editable ".[dev]"
 	touch $@

@@ -35,9 +35,9 @@ Model = Annotated[Path, typer.Argument(help="A model folder, such as out/model."
 def adapt(
     source: Annotated[str, typer.Argument(help=_SOURCE)],
     target: Annotated[str, typer.Argument(help=_TARGET)],
-    folder: Annotated[Path, typer.Option("--dir", help="The project folder.")] = Path(
-        "induda-project"
-    ),
+    folder: Annotated[
+        Path | None, typer.Option("--dir", help="The project folder. Without it: induda-project.")
+    ] = None,
     presets: Presets = None,
     assignments: Assignments = None,
 ) -> None:
@@ -46,7 +46,7 @@ def adapt(
     from induda.project.settings import parse_assignments
 
     values = {"source": source, "target": target, **parse_assignments(assignments or [])}
-    raise typer.Exit(adapt(folder.expanduser(), presets or [], values))
+    raise typer.Exit(adapt(folder and folder.expanduser(), presets or [], values))
 
 
 @app.command()
@@ -67,7 +67,7 @@ def init(
     values = domains | parse_assignments(assignments or [])
     with initialised(folder.expanduser(), presets or [], values) as params:
         say(f"{params.source} > {params.target}, on {params.backbone}")
-        say(f"Ready. Run `dvc repro` in {folder.absolute()}.", "green")
+        say(f"Ready. In {folder.absolute()}, run `induda run` or `dvc repro`.", "green")
 
 
 @app.command()

@@ -7,7 +7,7 @@ PARAMS = Path("params.yaml")
 OUT = Path("out")
 RUN_CACHE = Path(".dvc/cache/runs")
 
-DOWNLOADED = OUT / "downloaded"  # empty: it only puts `plan` after `download`
+DOWNLOADED = OUT / "downloaded"  # it only puts `plan` after `download`
 PLAN = OUT / "plan"
 PLAN_CODE = PLAN / "code"
 PLAN_ROUNDS = PLAN / "rounds"

@@ -56,7 +56,7 @@ def markdown(deployment: str, rows: Sequence[Row], failures: dict[str, str]) -> 
 
     paragraphs = [
         f"# {deployment}",
-        f"{title} in percent, with the standard deviation over seeds.",
+        f"{title} in percent{', ± the deviation over seeds' * (len(rows) > len(by_task))}.",
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
     ]
     if failures:

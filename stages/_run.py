@@ -44,8 +44,8 @@ def leave_blank(folder: Path) -> None:
 def _earlier_model() -> str | None:
     """DVC removes a stage's outputs before it runs, but its lock still names the earlier ones."""
     if layout.MODEL.exists() and layout.METRICS.exists():
-        return f"The earlier run's model is still in {layout.MODEL}."
+        return f"The earlier run's model is still in {layout.MODEL.absolute()}."
     lock = Path("dvc.lock")
     if lock.exists() and f"path: {layout.MODEL}\n" in lock.read_text(encoding="utf-8"):
-        return "`dvc checkout --force evaluate` brings back the earlier run's model."
+        return f"In {Path.cwd()}, `dvc checkout --force evaluate` brings back the earlier model."
     return None

@@ -16,7 +16,7 @@ def download(params: Params) -> str:
         weights_file(params.model.second_backbone)
     fetch(params.source)
     fetch(params.target)
-    write_text(layout.DOWNLOADED, "")
+    write_text(layout.DOWNLOADED, "yes\n")
     return f"{params.source} and {params.target} are at hand"
 
 

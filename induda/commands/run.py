@@ -6,15 +6,22 @@ from typing import Any
 
 from induda import layout
 from induda.console import say
+from induda.data.survey import survey
 from induda.project.create import initialised
 from induda.project.dvc import exclusive, run_dvc
-from induda.project.scaffold import require_project
+from induda.project.scaffold import is_project, require_project
 from induda.report.verdict import judge
 from induda.storage.files import read_json
 
+DEFAULT_FOLDER = "induda-project"
 
-def adapt(folder: Path, presets: Sequence[str], values: Mapping[str, Any]) -> int:
-    with initialised(folder, presets, values):
+
+def adapt(folder: Path | None, presets: Sequence[str], values: Mapping[str, Any]) -> int:
+    if folder is None:
+        is_inside = Path.cwd().name == DEFAULT_FOLDER and is_project(Path())
+        folder = Path() if is_inside else Path(DEFAULT_FOLDER)
+    # `plan` would refuse bad images too, but only once they had replaced a project's good ones
+    with initialised(folder, presets, values, lambda: survey(values["source"], values["target"])):
         return _reproduce(folder)
 
 
@@ -26,7 +33,12 @@ def run(folder: Path) -> int:
 
 def _reproduce(folder: Path) -> int:
     """Returns the exit code."""
-    if code := run_dvc(folder, []):
+    try:
+        code = run_dvc(folder, [])
+    except KeyboardInterrupt:
+        say("\nInterrupted. The same command resumes at the unfinished stage.", stderr=True)
+        raise
+    if code:
         return code if code > 0 else 1
     metrics = read_json(folder / layout.METRICS)
     verdict = judge(metrics)

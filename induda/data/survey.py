@@ -27,6 +27,12 @@ def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list
     source = list_images(source_spec, is_source=True)
     target = list_images(target_spec) if target_spec else []
     refuse_source_root(source, source_spec, names.class_level_names(target))
+    is_flat = not any(entry.label or entry.folders for entry in source)
+    if is_flat and len(names.class_level_names(target)) > 1:
+        raise InputError(
+            f"the source {source_spec} has no labels, and the target {target_spec} seems to. "
+            "Give the labelled images first, with each class in a folder of its own."
+        )
     source = names.label_source(source, source_spec)
     classes = names.source_classes(source, source_spec)
     source = with_hashes(source, source_spec)

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from induda import layout
 from induda.device import has_bfloat16, mixed_precision
 from induda.errors import InputError
 from induda.models.anatomy import Step, chain_of, fold_batch_norm
@@ -129,10 +130,11 @@ class Classifier(nn.Module):
     def load(cls, folder: Path, device: torch.device) -> "Classifier":
         spec_file = folder / SPEC_FILE
         if not spec_file.is_file():
-            raise InputError(
-                f"{folder} is not a model folder: it has no {SPEC_FILE}. A run writes one to "
-                "out/model."
+            inside = folder / layout.MODEL
+            remedy = (
+                f"Give {inside}." if inside.is_dir() else f"A run writes one to {layout.MODEL}."
             )
+            raise InputError(f"{folder} is not a model folder: it has no {SPEC_FILE}. {remedy}")
         with refusing_damage(spec_file, msgspec.ValidationError):
             spec = msgspec.convert(require_format(spec_file, read_json(spec_file)), Spec)
         weights, _ = read_tensors(folder / WEIGHTS_FILE)

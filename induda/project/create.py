@@ -1,12 +1,12 @@
 """`induda init`: making or updating a project folder, without overwriting anyone's files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from induda import layout
-from induda.console import say
+from induda.console import say, warn
 from induda.data.reader import require_reachable
 from induda.errors import InputError
 from induda.models.weights import local_weights_hash, timm_config
@@ -22,7 +22,10 @@ from induda.storage.files import (
 
 @contextmanager
 def initialised(
-    folder: Path, presets: Sequence[str], values: Mapping[str, Any]
+    folder: Path,
+    presets: Sequence[str],
+    values: Mapping[str, Any],
+    also_check: Callable[[], object] = lambda: None,
 ) -> Iterator[Params]:
     """Check everything, then write the project, and keep other runs out of it meanwhile."""
     require_git()
@@ -33,14 +36,18 @@ def initialised(
     settings = Settings(folder / layout.PARAMS) if (folder / layout.PARAMS).exists() else Settings()
     values = anchored(values, Path.cwd())
     _apply_presets(settings, presets, values)
+    earlier = {role: settings[role] for role in ("source", "target")}
     settings.update(values)
-    params = settings.finish()
+    params = _validated(settings, values, folder / layout.PARAMS)
     _check(params, values, folder)
+    also_check()
 
     with exclusive(folder):
         write_files(folder)
         _link_paths_that_would_expand(settings, folder)
         write_text(folder / layout.PARAMS, settings.text())
+        if (folder / layout.MODEL).exists():
+            _name_replaced_domains(earlier, settings)
         prepare_repository(folder, COMMITTED)
         yield params
 
@@ -59,8 +66,27 @@ def _apply_presets(settings: Settings, presets: Sequence[str], values: Mapping[s
     settings.apply_presets(presets, recipe="dinov2" if needs_recipe else None)
 
 
+def _validated(settings: Settings, values: Mapping[str, Any], file: Path) -> Params:
+    try:
+        return settings.finish()
+    except InputError as fault:
+        if not file.exists() or any(f"`{key}`" in str(fault) for key in values):
+            raise
+        raise InputError(f"in {file}, {fault}") from None  # a failed `dvc exp run -S` leaves it
+
+
+def _name_replaced_domains(earlier: Mapping[str, str], settings: Settings) -> None:
+    for role, spec in earlier.items():
+        if settings[role] != spec:
+            warn(
+                f"this project's {role} was {spec}, and the next run replaces its results in out/. "
+                "They stay in DVC's cache: the earlier command brings them back with no training. "
+                "Another project folder would keep both."
+            )
+
+
 def _check(params: Params, values: Mapping[str, Any], folder: Path) -> None:
-    for key in values.keys() & {"source", "target"}:
+    for key in sorted(values.keys() & {"source", "target"}):
         require_reachable(values[key])
         if Path(values[key]).resolve().is_relative_to((folder / layout.OUT).resolve()):
             raise InputError(f"{values[key]} lies in out/, which each run rewrites. Move it.")

@@ -30,9 +30,9 @@ def is_project(folder: Path) -> bool:
 
 def require_project(folder: Path) -> None:
     if not is_project(folder):
-        raise InputError(
-            f"{folder.absolute()} is not an IndUDA project. `induda init DIR` makes one."
-        )
+        above = next(filter(is_project, folder.absolute().parents), None)
+        remedy = f"{above} is one." if above else "`induda init DIR` makes one."
+        raise InputError(f"{folder.absolute()} is not an IndUDA project. {remedy}")
 
 
 def refuse_foreign_files(folder: Path) -> None:

@@ -67,7 +67,7 @@ SIGNALS = (
     ),
     Signal(
         "Confidence",
-        "the trained head's mean top probability on the target",
+        "the mean top probability on the target, before the head's final refit sharpens it",
         lambda metrics: metrics["confidence"],
         0.5,
         0.3,

@@ -16,6 +16,7 @@ from support import (
     metrics_of,
     predictions_of,
     processes_in,
+    rearranged,
     stages_run,
     wait_for,
 )
@@ -108,13 +109,40 @@ def test_a_bad_parameter_or_path_gets_one_message_before_any_work(project):
         assert stages_run(output) == []
 
 
+def test_a_refused_adapt_changes_nothing(first_run, project, tmp_path):
+    source, target = first_run[1]
+    flat = rearranged(target, tmp_path / "flat", lambda c, f: f)
+    params = (project / "params.yaml").read_text()
+    for folder in (project, tmp_path / "new"):
+        output = command(
+            "induda", "adapt", flat, source, "--dir", folder, "--preset", "demo", code=2
+        )
+        assert "Give the labelled images first" in output
+    assert (project / "params.yaml").read_text() == params and not (tmp_path / "new").exists()
+
+
+def test_another_target_is_announced_and_the_earlier_result_comes_back(first_run, project):
+    source, target = first_run[1]
+    project = project.rename(project.with_name("induda-project"))
+    assert "this project's target was" in command("induda", "adapt", source, source, cwd=project)
+    assert stages_run(command("induda", "adapt", source, target, cwd=project)) == ["plan"]
+    assert predictions_of(project) == predictions_of(first_run[0])
+    assert not (project / "induda-project").exists()
+
+
+def test_a_bad_value_left_in_the_file_is_traced_to_it(project):
+    params = project / "params.yaml"
+    params.write_text(params.read_text().replace("tau_frac: 0.5", "tau_frac: 2"))
+    assert f"in {params}, parameter `tau_frac`" in command("induda", "init", project, code=2)
+
+
 def test_a_nan_loss_fails_its_stage_and_the_earlier_model_stays(first_run, project):
     before = (project / "out/model/model.safetensors").read_bytes()
     adapt = [*first_run[2], "--dir", project, "--set", "flow.lr=1e6", "--set", "flow.steps=20"]
     for _ in range(2):  # so it was not cached as done
         output = command(*adapt, code=1)
         assert "error: round 1, flow: the loss term `" in output and "Traceback" not in output
-    assert "still in out/model" in output
+    assert f"still in {project}/out/model" in output
     assert (project / "out/model/model.safetensors").read_bytes() == before
 
 

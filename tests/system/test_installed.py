@@ -57,6 +57,9 @@ def test_the_guide_runs_inside_someones_repository_without_a_git_identity(
     quick = shlex.join(["--preset", "demo", *QUICK_OPTIONS])
     script = re.sub(r"^induda adapt .*", rf"\g<0> {quick}", script, flags=re.MULTILINE)
     output = command("bash", "-e", "-c", script, cwd=tmp_path, env=environment)
+    assert re.search(r"\[baseline\] .* 0\.5 ", output), (
+        output
+    )  # its scores, beside the experiment's
     assert "Ran experiment" in output and "onnxruntime's probabilities" in output
     assert len((tmp_path / "labels.csv").read_text().splitlines()) == 31
     for python in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
