@@ -18,6 +18,7 @@ BENCHMARKS = {
     "predict": peers.predict,
     "step": peers.step,
     "skada": peers.skada,
+    "untrained": peers.untrained,
     "unchanged": scale.unchanged,
     "labeller": scale.labeller,
     "scale": scale.whole_pipeline,

@@ -67,14 +67,16 @@ def skada(bench: Bench) -> None:
     )
     print(f"| Our whole `dvc repro` | {ours:.1f} | | {reached / ours:.1f} times sooner |")
 
-    # The quickest run of ours: the labeller and a head, with no training of the backbone
-    quickest = ("--set", "rounds=1", "--set", "flow.steps=0", "--set", "align.steps=0")
-    project = bench.project(
-        "quickest", *AMAZON_TO_WEBCAM, "--preset", "resnet50", "--preset", "light", *quickest
-    )
-    quick = bench.run("dvc", "repro", cwd=project)
-    note = f"{accuracy(project)}; {reached / quick.seconds:.1f} times sooner"
-    report("Ours with no training steps", quick, note)
+
+def untrained(bench: Bench) -> None:
+    """Our quickest runs: the labeller and a head, with no training of the backbone."""
+    presets = ("--preset", "resnet50", "--preset", "light")
+    for size in (224, 160, 112):
+        values = ("rounds=1", "flow.steps=0", "align.steps=0", f"image_size={size}")
+        options = [word for value in values for word in ("--set", value)]
+        project = bench.project(f"untrained-{size}", *AMAZON_TO_WEBCAM, *presets, *options)
+        run = bench.run("dvc", "repro", cwd=project)
+        report(f"Ours with no training steps, at {size} pixels", run, accuracy(project))
 
 
 def _office(bench: Bench) -> Path:
