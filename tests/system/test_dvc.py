@@ -124,8 +124,9 @@ def test_a_refused_adapt_changes_nothing(first_run, project, tmp_path):
 def test_another_target_is_announced_and_the_earlier_result_comes_back(first_run, project):
     source, target = first_run[1]
     project = project.rename(project.with_name("induda-project"))
-    assert "this project's target was" in command("induda", "adapt", source, source, cwd=project)
-    assert stages_run(command("induda", "adapt", source, target, cwd=project)) == ["plan"]
+    adapt = ["induda", "adapt", "--preset", "demo", *QUICK_OPTIONS, source]
+    assert "this project's target was" in command(*adapt, source, cwd=project)
+    assert stages_run(command(*adapt, target, cwd=project)) == ["plan"]
     assert predictions_of(project) == predictions_of(first_run[0])
     assert not (project / "induda-project").exists()
 
