@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +13,12 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 Step = Callable[[Tensor], Tensor]
 
+_CHAIN_BLOCKS: dict[str, Callable[[Any], Any]] = {
+    "ResNet": attrgetter("layer1", "layer2", "layer3", "layer4"),
+    "ConvNeXt": attrgetter("stages"),
+    "VisionTransformer": attrgetter("blocks"),
+    "DigitsCNN": attrgetter("stages"),
+}
 _SMALLEST_LAST_BLOCK = 0.005  # as a share of all parameters
 
 
@@ -23,8 +30,8 @@ class Chain(NamedTuple):
 
 def blocks_of(backbone: Any) -> list[nn.Module]:
     """The units that `model.train_blocks` counts: a ResNet's stages, a transformer's blocks."""
-    if _family(backbone) == "ResNet":
-        return [backbone.layer1, backbone.layer2, backbone.layer3, backbone.layer4]
+    if blocks := _CHAIN_BLOCKS.get(_family(backbone)):
+        return list(blocks(backbone))
     containers = (
         getattr(backbone, name, None) for name in ("stages", "layers", "blocks", "features")
     )
@@ -63,6 +70,8 @@ def train_only_last(backbone: nn.Module, count: int) -> None:
 def chain_of(backbone: Any) -> Chain | None:
     """The forward pass in pieces, for the families whose pass is known to be a plain chain."""
     family = _family(backbone)
+    if family not in _CHAIN_BLOCKS:
+        return None
     blocks: list[Step] = list(blocks_of(backbone))
     if family == "ResNet":
         stem = [backbone.conv1, backbone.bn1, backbone.act1, backbone.maxpool]
@@ -74,9 +83,7 @@ def chain_of(backbone: Any) -> Chain | None:
             blocks[-1] = partial(_class_token_block, backbone.blocks[-1])
         stem = [backbone.patch_embed, backbone._pos_embed, backbone.norm_pre]
         return Chain(stem, blocks, [backbone.norm, backbone.forward_head])
-    if family == "DigitsCNN":
-        return Chain([], blocks, [lambda maps: maps.mean((2, 3))])
-    return None
+    return Chain([], blocks, [lambda maps: maps.mean((2, 3))])  # DigitsCNN
 
 
 def batch_norms(module: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:

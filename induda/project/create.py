@@ -15,9 +15,7 @@ from induda.project.dvc import exclusive
 from induda.project.git import prepare_repository, require_git
 from induda.project.scaffold import COMMITTED, is_project, refuse_foreign_files, write_files
 from induda.project.settings import PATH_KEYS, Settings, anchored
-from induda.storage.files import (
-    write_text,
-)
+from induda.storage.files import write_text
 
 
 @contextmanager
