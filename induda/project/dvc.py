@@ -1,25 +1,24 @@
 """Running DVC in a project, so that no process or lock outlives the caller."""
 
-import json
 import os
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 from filelock import FileLock, Timeout
 
 from induda.errors import IndudaError
 from induda.lifeline import end_group, tethered
+from induda.project.locks import SCRATCH, dvc_is_at_work
 
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Refuse if another run, ours or plain DVC's, is at work in `folder`; then keep ours out."""
-    scratch = folder / ".dvc" / "tmp"
+    scratch = folder / SCRATCH
     scratch.mkdir(parents=True, exist_ok=True)
     busy = IndudaError(f"another run is at work in {folder}. Wait for it to end; nothing changed.")
     lock = FileLock(scratch / "induda.lock", timeout=0)
@@ -28,7 +27,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise busy from None
     try:
-        if any(map(_is_running_dvc, _dvc_lock_holders(scratch))):
+        if dvc_is_at_work(folder):
             raise busy
         (scratch / "rwlock").unlink(missing_ok=True)  # what a killed run left, whole or not
         yield
@@ -76,20 +75,3 @@ def run_dvc(
         finally:
             finished.set()
             watcher.join()
-
-
-def _dvc_lock_holders(scratch: Path) -> Iterator[int]:
-    with suppress(OSError, ValueError):
-        held = json.loads((scratch / "rwlock").read_bytes())
-        yield from (holder["pid"] for holder in held.get("write", {}).values())
-    with suppress(OSError, ValueError):
-        yield int((scratch / "lock").read_text())
-
-
-def _is_running_dvc(pid: int) -> bool:
-    """A killed run's number may since have gone to another program."""
-    try:
-        command = psutil.Process(pid).cmdline()[:3]
-    except psutil.Error:
-        return False
-    return any(Path(word).name in ("dvc", "induda.project.guard") for word in command)

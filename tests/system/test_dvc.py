@@ -210,10 +210,15 @@ def test_a_second_run_says_so_and_a_kill_leaves_no_process(first_run, project):
     assert predictions_of(project) == predictions_of(first_run[0])
 
 
-def test_a_stage_does_not_outlive_a_killed_dvc(project):
+@pytest.mark.parametrize("threads", [1, 2], ids=["as it starts", "at work"])
+@pytest.mark.parametrize("shell", ["/bin/sh", "/bin/bash"])  # bash becomes the stage; dash stays
+def test_a_stage_does_not_outlive_a_killed_dvc(project, shell, threads):
     command("induda", "init", project, "--set", "flow.steps=100000")
-    with subprocess.Popen(["dvc", "repro"], cwd=project, stdout=subprocess.DEVNULL) as dvc:
-        wait_for(lambda: any(p.num_threads() > 1 for p in processes_in(project, "stages.flow")))
+    env = os.environ | {"SHELL": shell}
+    with subprocess.Popen(["dvc", "repro"], cwd=project, env=env, stdout=subprocess.DEVNULL) as dvc:
+        wait_for(
+            lambda: any(p.num_threads() >= threads for p in processes_in(project, "stages.flow"))
+        )
         dvc.kill()
     wait_for(lambda: not processes_in(project), 10)
 
