@@ -7,8 +7,9 @@ export PATH := $(BIN):$(PATH)
 run: .venv/.installed
 	"$(BIN)/induda" run
 
+# Most of the time is processes that start, on one core each. So files run side by side
 test: .venv/.installed
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/.installed
 	"$(BIN)/pytest" -m "not slow"

@@ -18,6 +18,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "system" in item.path.parts[-2:]:
             item.add_marker(pytest.mark.slow)
+    # The longest files first, so that parallel workers end together
+    items.sort(key=lambda item: item.path.name not in ("test_dvc.py", "test_prefect.py"))
 
 
 @pytest.fixture(scope="session", autouse=True)
