@@ -7,9 +7,9 @@ export PATH := $(BIN):$(PATH)
 run: .venv/.installed
 	"$(BIN)/induda" run
 
-# Most of the time is processes that start, on one core each. So files run side by side
+# Most of the time is processes that start, on one core each. So two files run at a time
 test: .venv/.installed
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/.installed
 	"$(BIN)/pytest" -m "not slow"

@@ -36,8 +36,8 @@ stages:
     params: [tau_frac]
     outs: [out/masks.safetensors]
 
-  # From here to `evaluate` nothing depends on out/target/index.parquet, which alone holds the
-  # target's paths and labels.
+  # From here to `evaluate` nothing depends on the target's paths and labels, which are in
+  # out/plan/target.parquet and out/target/index.parquet.
   embed:
     cmd: python3 -m induda.stages.embed
     deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]

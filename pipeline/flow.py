@@ -12,7 +12,7 @@ from induda.lifeline import end_with_owner
 from induda.pipeline.jobs import PROJECT, Job, plan_jobs
 from induda.pipeline.table import write_results
 from induda.pipeline.tasks import Outcome, prepare, transfer
-from induda.pipeline.workers import dask_runner, visible_gpus
+from induda.pipeline.workers import choose_gpus, dask_runner
 from induda.pipeline.workspace import Site, project_site, write_workspace
 from induda.storage.files import write_text
 
@@ -46,7 +46,7 @@ def induda(
         overrides: Values for params.yaml, such as {"tau_frac": 0.25}.
         seeds: Each task runs once with each.
         stop_at_churn: End the loop once at most this share of the pseudo-labels changes.
-        gpus: This machine's GPUs to use, one task on each. All visible ones by default.
+        gpus: Which of the visible GPUs to use, by position or UUID. All by default.
         scheduler: A Dask scheduler's address, to run on a cluster.
         remote: The DVC remote through which a cluster shares artifacts. The default one otherwise.
         project: The project's folder. The working directory by default.
@@ -55,7 +55,7 @@ def induda(
     root = Path(project or Path.cwd()).expanduser().absolute()
     site = project_site(root, remote)
     jobs = plan_jobs(root, deployment, tasks, presets, overrides, seeds)
-    devices = [] if scheduler else [str(gpu) for gpu in gpus or visible_gpus()]
+    devices = [] if scheduler else choose_gpus(gpus)
     if scheduler or min(len(devices), len(jobs)) > 1:
         shared_site = project_site(root, remote, for_cluster=True) if scheduler else site
         finished = _in_parallel(shared_site, jobs, stop_at_churn, devices, scheduler)

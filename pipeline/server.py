@@ -3,13 +3,17 @@
 Prefect is imported late here, because on import it reads the pointer, which may be a stale one.
 """
 
+import os
 import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from induda.console import say, warn
 from induda.errors import IndudaError, InputError
@@ -30,6 +34,7 @@ def own_server(port: int | None) -> Iterator[str]:
     """Yields its address, which is Prefect's setting meanwhile."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
+    _keep_loopback_from_the_proxy()
     port = _free_port(port)
     url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "induda.lifeline", sys.executable, "-m", "prefect"]
@@ -49,7 +54,7 @@ def own_server(port: int | None) -> Iterator[str]:
         tethered(command, environment, stdout=file, stderr=subprocess.STDOUT) as server,
         temporary_settings({PREFECT_API_URL: url}),
     ):
-        while not server_answers():
+        while not (_listens(server.pid, port) and server_answers()):
             if server.poll() is not None:
                 raise IndudaError(f"the Prefect server did not start. {log} says why.")
             time.sleep(0.3)
@@ -68,6 +73,24 @@ def server_answers() -> bool:
 
     with suppress(Exception), get_client(sync_client=True) as client:
         return client.api_healthcheck() is None
+    return False
+
+
+def _keep_loopback_from_the_proxy() -> None:
+    proxies = urllib.request.getproxies()
+    if proxies.keys() & {"http", "all"} and not urllib.request.proxy_bypass("127.0.0.1"):
+        os.environ["no_proxy"] = f"{proxies.get('no', '')},127.0.0.1".lstrip(",")
+        warn("a proxy is set. Add 127.0.0.1 to `no_proxy` in the terminal where you run `prefect`.")
+
+
+def _listens(parent: int, port: int) -> bool:
+    """Another project's server may have taken the port while ours was starting."""
+    with suppress(psutil.Error):
+        return any(
+            connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,)
+            for child in psutil.Process(parent).children(recursive=True)
+            for connection in child.net_connections()
+        )
     return False
 
 

@@ -17,8 +17,21 @@ class Seat(NamedTuple):
     abandoned: Callable[[], bool]
 
 
-def visible_gpus() -> list[str]:
-    """Values for CUDA_VISIBLE_DEVICES, found without the import of torch."""
+def choose_gpus(wanted: Sequence[int | str] | None) -> list[str]:
+    """Values for CUDA_VISIBLE_DEVICES. Numbers count within those that this process was given."""
+    visible = _visible_gpus()
+    if not wanted:
+        return visible
+    if absent := [gpu for gpu in wanted if isinstance(gpu, int) and gpu not in range(len(visible))]:
+        raise InputError(
+            f"parameter `gpus` names GPU {absent[0]}. They count from 0, and the number of "
+            f"visible ones is {len(visible)}."
+        )
+    return [visible[gpu] if isinstance(gpu, int) else gpu for gpu in wanted]
+
+
+def _visible_gpus() -> list[str]:
+    """Found without the import of torch."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu.strip()]
     if not shutil.which("nvidia-smi"):

@@ -1,13 +1,14 @@
 import os
 import sys
 from pathlib import Path
+from urllib.request import getproxies
 
 import pytest
 from hypothesis import settings
 from support import draw_domain, run_stages
 
-# Runs repeat bit for bit only on a CPU. Set this yourself to run the tests that need a GPU
-os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+if "INDUDA_TEST_GPU" not in os.environ:  # runs repeat bit for bit only on a CPU
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -36,6 +37,7 @@ def private_environment(tmp_path_factory):
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         for name in ("INDUDA_DATA", "PREFECT_API_URL", "PREFECT_PROFILE", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
+        patch.setenv("no_proxy", "127.0.0.1,localhost," + getproxies().get("no", ""))
         yield
 
 

@@ -47,11 +47,14 @@ def run_dvc(
     Its output goes to `on_line`, or else straight to ours. It is ended once `abandoned()`.
     """
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    # DVC runs stages in $SHELL, which for a service's account may be no shell at all
+    ours = {"PATH": path, "SHELL": "/bin/sh", "DO_NOT_TRACK": "1"}
+    if on_line:
+        ours["TTY_COMPATIBLE"] = "0"  # plain lines, even under FORCE_COLOR
     pipe = subprocess.PIPE if on_line else None
     with tethered(
         [sys.executable, "-m", "induda.project.guard", *arguments],
-        # DVC runs stages in $SHELL, which for a service's account may be no shell at all
-        {"PATH": path, "SHELL": "/bin/sh", "DO_NOT_TRACK": "1", **(environment or {})},
+        {**ours, **(environment or {})},
         cwd=folder,
         stdout=pipe,
         stderr=pipe and subprocess.STDOUT,

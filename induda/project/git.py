@@ -19,6 +19,7 @@ def prepare_repository(folder: Path, files: list[str]) -> None:
     """Inside someone's repository the project gets one of its own. No history is ever added to."""
     if not (folder / ".git").exists():
         _git(folder, "init")
+    _git(folder, "rev-parse")  # `config` would not say why git refuses a folder
     missing = [key for key in _IDENTITY if not _git(folder, "config", key, check=False)]
     for key in missing:
         _git(folder, "config", "--local", key, _IDENTITY[key])

@@ -4,7 +4,9 @@ It exits with the failed stage's own code, so that callers can tell bad input fr
 """
 
 import argparse
+import getpass
 import logging
+import os
 import re
 import signal
 import sys
@@ -30,6 +32,10 @@ def main() -> None:
     options = parser.parse_args()
     end_with_owner()
     tune_process()
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):  # DVC needs a name, and `docker run --user 1234` gives none
+        os.environ["USER"] = str(os.getuid())
     logging.getLogger("dvc").setLevel(logging.INFO if options.stage else logging.ERROR)
     try:
         try:

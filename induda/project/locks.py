@@ -13,20 +13,14 @@ from induda.lifeline import end_with
 SCRATCH = Path(".dvc/tmp")
 
 
-def stage_runners(project: Path) -> set[int]:
-    """The DVC processes that are running a stage, or were when they were killed."""
-    try:
-        held = json.loads((project / SCRATCH / "rwlock").read_bytes())
-    except (OSError, ValueError):
-        return set()
-    return {holder["pid"] for holder in held.get("write", {}).values()}
-
-
 def dvc_is_at_work(project: Path) -> bool:
-    holders = stage_runners(project)
-    with suppress(OSError, ValueError):
-        holders.add(int((project / SCRATCH / "lock").read_text()))
-    return any(map(_is_running_dvc, holders))
+    """The lock itself also shows a run in another container, whose numbers mean nothing here."""
+    with suppress(OSError), (project / SCRATCH / "lock").open("rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return any(map(_is_running_dvc, _stage_runners(project)))
 
 
 def bind_to_dvc() -> None:
@@ -37,13 +31,22 @@ def bind_to_dvc() -> None:
         fcntl.flock(os.open(SCRATCH / "lock", os.O_RDWR), fcntl.LOCK_EX)
     # A killed DVC leaves its stage running, beside the next run's. DVC need not be the parent:
     # dash and fish stay in between
-    if runners := stage_runners(Path()):
+    if runners := _stage_runners(Path()):
         ancestor: psutil.Process | None = psutil.Process()
         while ancestor and ancestor.pid not in runners:
             ancestor = ancestor.parent()
         if ancestor is None:
             raise SystemExit(1)  # it has been killed already
         end_with(ancestor.pid)
+
+
+def _stage_runners(project: Path) -> set[int]:
+    """The DVC processes that are running a stage, or were when they were killed."""
+    try:
+        held = json.loads((project / SCRATCH / "rwlock").read_bytes())
+    except (OSError, ValueError):
+        return set()
+    return {holder["pid"] for holder in held.get("write", {}).values()}
 
 
 def _is_running_dvc(pid: int) -> bool:

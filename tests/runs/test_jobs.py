@@ -8,6 +8,7 @@ from support import command
 from induda.errors import InputError
 from induda.pipeline.jobs import plan_jobs
 from induda.pipeline.table import markdown
+from induda.pipeline.workers import choose_gpus
 from induda.pipeline.workspace import project_site, write_workspace
 
 
@@ -39,6 +40,13 @@ def test_benchmarks_start_from_the_papers_backbones():
 def test_bad_parameters_are_refused_before_any_job(arguments):
     with pytest.raises(InputError):
         jobs("office-home", **arguments)
+
+
+def test_gpus_are_chosen_among_those_that_the_job_was_given(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5")
+    assert choose_gpus(None) == ["2", "3", "5"] and choose_gpus([0, 2]) == ["2", "5"]
+    with pytest.raises(InputError, match="names GPU 3"):
+        choose_gpus([3])
 
 
 def row(task, seed, accuracy):

@@ -1,5 +1,7 @@
 """Parameters, presets and `induda init`."""
 
+import fcntl
+import os
 import sys
 
 import pytest
@@ -170,6 +172,27 @@ def test_a_second_run_in_one_project_changes_nothing(tmp_path):
     with initialised(tmp_path, [], {}), pytest.raises(IndudaError, match="another run is at work"):
         init(tmp_path, seed=1)
     assert (tmp_path / "params.yaml").read_text() == SHIPPED
+
+
+def test_a_run_in_another_container_is_seen_by_its_lock(tmp_path):
+    init(tmp_path)
+    claims = '{"write": {"out/pretrain": {"pid": 999999999, "cmd": "dvc repro"}}}'
+    (tmp_path / ".dvc/tmp/rwlock").write_text(claims)
+    with (tmp_path / ".dvc/tmp/lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(IndudaError, match="another run is at work"):
+            init(tmp_path, seed=1)
+    assert (tmp_path / ".dvc/tmp/rwlock").read_text() == claims
+    assert init(tmp_path, seed=1).seed == 1
+
+
+def test_a_folder_of_another_owner_gets_gits_own_advice(tmp_path, monkeypatch):
+    init(tmp_path)
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_SYSTEM", os.devnull)
+    with pytest.raises(IndudaError, match=r"safe\.directory"):
+        init(tmp_path)
 
 
 def test_only_scoring_stages_depend_on_the_targets_paths_and_labels():

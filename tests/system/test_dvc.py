@@ -155,6 +155,13 @@ def with_fault(tmp_path, stage, code):
     return os.environ | {"PYTHONPATH": str(tmp_path / "fault")}
 
 
+def test_a_user_without_a_name_can_run(project, tmp_path):
+    nameless = with_fault(tmp_path, None, "import pwd; pwd.getpwuid = {}.__getitem__")
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        nameless.pop(name, None)
+    assert stages_run(command("induda", "run", project, env=nameless)) == ["plan"]
+
+
 def test_a_full_disk_is_named_and_the_earlier_model_can_be_had_back(project, tmp_path):
     before = (project / "out/model/model.safetensors").read_bytes()
     command("induda", "init", project, "--set", "evaluate.refit_head=false")

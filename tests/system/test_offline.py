@@ -35,7 +35,8 @@ def offline(tmp_path):
     (tmp_path / "hook/sitecustomize.py").write_text(NO_NETWORK)
     (tmp_path / "attempts").write_text("")
     kept = ("PATH", "HF_HOME", "PREFECT_HOME", "DVC_SITE_CACHE_DIR", "CUDA_VISIBLE_DEVICES")
-    return {name: os.environ[name] for name in kept} | {
+    kept += ("HF_HUB_CACHE", "LD_LIBRARY_PATH", "USER")
+    return {name: os.environ[name] for name in kept if name in os.environ} | {
         "OMP_NUM_THREADS": "1",
         "HOME": str(tmp_path / "home"),
         "PYTHONPATH": str(tmp_path / "hook"),

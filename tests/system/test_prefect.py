@@ -8,7 +8,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 import tomllib
 import urllib.request
 
@@ -23,6 +22,8 @@ TINY = {"presets": ["demo"], "overrides": QUICK}
 
 @contextlib.contextmanager
 def running(words, log, **options):
+    # A shell's background jobs ignore Ctrl-C, and hand that on
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with (
         log.open("w") as file,
         subprocess.Popen(list(map(str, words)), stdout=file, stderr=file, **options) as process,
@@ -34,6 +35,11 @@ def running(words, log, **options):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(20)
             process.kill()
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
@@ -83,16 +89,17 @@ class Served:
     def stages(self, run):
         """Those that did work. Logs reach the server a little after the run ends."""
 
-        def messages():
+        def all_messages():
             found = []
             while page := self.ask(
                 "/logs/filter", {"logs": {"flow_run_id": {"any_": [run]}}, "offset": len(found)}
             ):
-                found += [entry["message"] for entry in page]
-            return found
+                found += page
+            own = (entry["message"] for entry in found if not entry["task_run_id"])
+            if any(message.startswith("Finished in state") for message in own):
+                return [entry["message"] for entry in found]
 
-        time.sleep(3)
-        return stages_run("\n".join(messages()))
+        return stages_run("\n".join(wait_for(all_messages)))
 
     def results(self, deployment):
         return pq.read_table(self.folder / f"runs/{deployment}/results.parquet").to_pylist()
@@ -114,7 +121,8 @@ def served(tmp_path_factory, data, shapes):
         *QUICK_OPTIONS,
     )
     command("dvc", "remote", "add", "-d", "shared", folder.parent / "remote", cwd=folder)
-    log, environment = folder.parent / "serve.log", os.environ | {"INDUDA_DATA": str(data)}
+    log = folder.parent / "serve.log"
+    environment = os.environ | {"INDUDA_DATA": str(data), "FORCE_COLOR": "1"}
     with running(["induda", "serve"], log, cwd=folder, env=environment) as process:
         wait_for(lambda: "Serving at" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
@@ -189,7 +197,7 @@ def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
 
 
 def test_each_gpu_gets_its_own_task(served):
-    run = served.start("project", seeds=[1, 2], gpus=[6, 7], overrides={"rounds": 0})
+    run = served.start("project", seeds=[1, 2], gpus=["GPU-6", "GPU-7"], overrides={"rounds": 0})
     seen, listening = set(), set()
 
     def finished():
@@ -204,7 +212,7 @@ def test_each_gpu_gets_its_own_task(served):
 
     wait_for(finished)
     assert served.state(run)["type"] == "COMPLETED"
-    assert seen == {"6", "7"}
+    assert seen == {"GPU-6", "GPU-7"}
     assert listening == {"127.0.0.1"}
     assert "±" in (served.folder / "runs/project/results.md").read_text()
 
@@ -291,11 +299,13 @@ def test_prefect_yaml_deploys_to_a_work_pool(served):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "Ctrl-C"])
-def test_ending_the_serving_process_leaves_nothing_behind(tmp_path, blow):
+def test_serving_behind_a_proxy_and_ending_it_leaves_nothing_behind(tmp_path, blow):
     folder, log = tmp_path / "project", tmp_path / "log"
     command("induda", "init", folder, "--set", "pretrain.steps=100000")
-    with running(["induda", "serve"], log, cwd=folder) as process:
+    proxy = {"http_proxy": f"http://127.0.0.1:{unused_port()}", "no_proxy": "example.org"}
+    with running(["induda", "serve"], log, cwd=folder, env=os.environ | proxy) as process:
         wait_for(lambda: "Serving at" in log.read_text())
+        assert "Add 127.0.0.1 to `no_proxy`" in log.read_text()
         Served(folder).start("project")
         wait_for(lambda: processes_in(folder, "stages.pretrain"))
         process.send_signal(blow)
@@ -304,10 +314,21 @@ def test_ending_the_serving_process_leaves_nothing_behind(tmp_path, blow):
 
 def test_a_configured_server_is_used_and_never_replaced(tmp_path):
     command("induda", "init", tmp_path)
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{unused.getsockname()[1]}/api"
-        output = command(
-            "induda", "serve", cwd=tmp_path, code=1, env=os.environ | {"PREFECT_API_URL": url}
-        )
-    assert f"{url}, does not answer" in output
+    url = f"http://127.0.0.1:{unused_port()}/api"
+    environment = os.environ | {"PREFECT_API_URL": url}
+    assert f"{url}, does not answer" in command(
+        "induda", "serve", cwd=tmp_path, code=1, env=environment
+    )
+
+
+def test_a_server_that_takes_the_port_meanwhile_is_not_taken_for_ours(tmp_path):
+    folder, log, port = tmp_path / "project", tmp_path / "log", unused_port()
+    command("induda", "init", folder)
+    (tmp_path / "api").mkdir()
+    (tmp_path / "api/health").write_text("true")
+    other = ["python", "-m", "http.server", "--bind", "127.0.0.1", port]
+    with running(["induda", "serve", "--port", port], log, cwd=folder) as process:
+        wait_for(lambda: "Starting" in log.read_text())
+        with running(other, tmp_path / "other.log", cwd=tmp_path):
+            assert process.wait(120) == 1
+    assert "the Prefect server did not start" in log.read_text()
