@@ -69,13 +69,13 @@ def skada(bench: Bench) -> None:
 
 
 def untrained(bench: Bench) -> None:
-    """Our quickest runs: the labeller and a head, with no training of the backbone."""
+    """Our quickest runs: the labeller and a head. Like the peer, they write no report."""
     presets = ("--preset", "resnet50", "--preset", "light")
-    for size in (224, 160, 112):
+    for size in (224, 160, 112, 80):
         values = ("rounds=1", "flow.steps=0", "align.steps=0", f"image_size={size}")
         options = [word for value in values for word in ("--set", value)]
         project = bench.project(f"untrained-{size}", *AMAZON_TO_WEBCAM, *presets, *options)
-        run = bench.run("dvc", "repro", cwd=project)
+        run = bench.run("dvc", "repro", "evaluate", cwd=project)
         report(f"Ours with no training steps, at {size} pixels", run, accuracy(project))
 
 

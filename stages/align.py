@@ -34,9 +34,10 @@ def align(params: Params, round_: int) -> str:
         domains, optimiser, (source, target), stored, labels, flow, masks, params, round_
     )
 
-    new_source = embed(domains.source, source, domains.setup, f"the source in round {round_}")
-    new_target = embed(domains.target, target, domains.setup, f"the target in round {round_}")
-    stored = Features(new_source.features, stored.source_labels, *new_target[:2])
+    if params.align.steps:  # otherwise the stored features still hold
+        new_source = embed(domains.source, source, domains.setup, f"the source in round {round_}")
+        new_target = embed(domains.target, target, domains.setup, f"the target in round {round_}")
+        stored = Features(new_source.features, stored.source_labels, *new_target[:2])
     record = History.of(domains.source.head, stored, labels.label, losses)
     domains.save(after / layout.CHECKPOINT, optimiser.tensors())
     stored.save(after)

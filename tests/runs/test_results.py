@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import torch
 from safetensors.torch import load_file
 from support import CLASSES, draw_domain, metrics_of, predictions_of, rearranged, run_stages
 
@@ -50,6 +51,13 @@ def test_no_rounds_give_the_source_only_model(shapes, tmp_path):
     ]
     assert weights[0].read_bytes() == weights[1].read_bytes()
     assert metrics_of(tmp_path)["accuracy"] == metrics_of(tmp_path)["source_only_accuracy"]
+
+
+def test_a_round_without_steps_hands_on_the_features_that_the_model_gives(shapes, tmp_path):
+    still = {"model__light": True, "align__lr": 1e-12, "align__head_lr": 1e-12}
+    runs = [run_stages(tmp_path / str(n), *shapes, align__steps=n, **still) for n in (0, 1)]
+    kept, computed = (load_file(run / "out/round-1/align/features.safetensors") for run in runs)
+    torch.testing.assert_close(kept, computed, atol=0.05, rtol=0.02)
 
 
 def test_adding_a_round_leaves_the_earlier_ones_as_they_were(finished, shapes, tmp_path):
