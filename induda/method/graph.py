@@ -5,6 +5,8 @@ import warnings
 import torch
 from torch import Tensor
 
+from induda.method.blocks import join_blocks
+
 NEIGHBOURS = 8
 ONE_SIDED_WEIGHT = 0.1  # of an edge that only one of its two images chose
 _BLOCK_ENTRIES = 2**24
@@ -13,12 +15,14 @@ _BLOCK_ENTRIES = 2**24
 def nearest_neighbours(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Cosines and indices (N, count) of each unit point's nearest others, found in blocks."""
     size = max(1, _BLOCK_ENTRIES // len(points))
-    found = []
-    for start in range(0, len(points), size):
+
+    def nearest(start: int) -> tuple[Tensor, Tensor]:
         cosines = points[start : start + size] @ points.T
         cosines.diagonal(start).fill_(-1)
-        found.append(cosines.topk(min(count, len(points))))
-    return torch.cat([block.values for block in found]), torch.cat([b.indices for b in found])
+        return cosines.topk(min(count, len(points)))
+
+    cosines, indices = join_blocks(map(nearest, range(0, len(points), size)), len(points))
+    return cosines, indices
 
 
 def neighbour_graph(points: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from induda.method.blocks import join_blocks
 from induda.method.classwise import sample_per_class
 
 LABEL_SMOOTHING = 0.1
@@ -21,7 +22,7 @@ def feature_scale(features: Tensor) -> Tensor:
 @torch.no_grad()
 def stored_logits(head: torch.nn.Linear, features: Tensor) -> Tensor:
     """For float16 `features` (N, D), a block at a time."""
-    return torch.cat([head(block.float()) for block in features.split(8192)])
+    return join_blocks(([head(block.float())] for block in features.split(8192)), len(features))[0]
 
 
 def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

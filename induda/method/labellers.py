@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from induda.method.blocks import join_blocks
 from induda.method.candidates import best_candidate
 from induda.method.classwise import class_means, sample_per_class
 from induda.method.graph import neighbour_graph
@@ -75,8 +76,9 @@ def _shared_space(source: Sequence[Tensor], labels: Tensor, target: Sequence[Ten
         both = torch.cat([xs[:_PCA_SAMPLE] - xs.mean(0), sample - sample.mean(0)])
         axes = torch.svd_lowrank(both, min(DIMENSIONS, len(both)), niter=1)[2]
     xs = xs @ axes
-    blocks = range(0, len(target[0]), _BLOCK)
-    xt = torch.cat([_joined(target, slice(start, start + _BLOCK)) @ axes for start in blocks])
+    count = len(target[0])
+    blocks = (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+    (xt,) = join_blocks(([_joined(target, rows) @ axes] for rows in blocks), count)
     centred = xt - xt.mean(0)
     graph = neighbour_graph(F.normalize(centred))
     xs = xs - xs.mean(0)

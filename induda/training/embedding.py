@@ -11,6 +11,7 @@ from torch import Tensor
 from induda.console import progress
 from induda.device import inference_batch
 from induda.errors import IndudaError
+from induda.method.blocks import join_blocks
 from induda.models.anatomy import batch_norms
 from induda.models.classifier import Classifier
 from induda.models.domains import Setup
@@ -47,13 +48,13 @@ def embed(
             return fast.with_frozen_view(activations, blocks)
         return [fast.after_trunk(activations, blocks)]
 
-    results: list[Tensor] = []
     with ExitStack() as stack:
         append = None
         if store_trunk and blocks and _trunk_bytes(fast, feed, blocks) <= MAX_TRUNK_BYTES:
             append = stack.enter_context(write_rows(store_trunk, "trunk"))
         advance = stack.enter_context(progress(f"Embedding {what}", len(feed)))
-        for start, batch in zip(range(0, len(feed), size), feed.in_order(size), strict=True):
+
+        def embed_batch(batch: Tensor) -> list[Tensor]:
             trunk = (
                 fast.trunk(fast.centre(batch), blocks) if feed.holds_images else from_rows(batch)
             )
@@ -63,12 +64,10 @@ def embed(
             if setup.mirror:
                 mirrored = outputs(fast.trunk(fast.centre(batch).flip(3), blocks))
                 found = [*((a + b) / 2 for a, b in zip(found, mirrored, strict=True)), found[0]]
-            results = results or [
-                f.new_empty(len(feed), f.shape[1], dtype=torch.half) for f in found
-            ]
-            for result, part in zip(results, found, strict=True):
-                result[start : start + size] = part
             advance(len(batch))
+            return [part.half() for part in found]
+
+        results = join_blocks(map(embed_batch, feed.in_order(size)), len(feed))
     if not all(torch.stack(result.aminmax()).isfinite().all() for result in results):
         raise IndudaError(
             f"the features of {what} are not finite. Lower `align.lr`, or check the weights."

@@ -1,10 +1,12 @@
 import math
+import weakref
 
 import pytest
 import torch
 import torch.nn.functional as F
 
 from induda.method import graph, second_opinion
+from induda.method.blocks import join_blocks
 from induda.method.classwise import nearest_share, sample_per_class
 from induda.method.heads import fit_logistic, fit_ridge
 from induda.method.kmeans import spherical_kmeans
@@ -56,6 +58,19 @@ def test_neighbours_found_in_blocks_equal_those_of_the_whole_matrix(monkeypatch)
     dense = graph.neighbour_graph(points).to_dense()
     torch.testing.assert_close(dense, dense.T)
     assert torch.linalg.eigvalsh(dense).max() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_block_is_let_go_once_it_is_joined():
+    made = []
+
+    def blocks():
+        for start in range(0, 10, 3):
+            assert all(earlier() is None for earlier in made[:-1])
+            block = torch.arange(start, min(start + 3, 10))
+            made.append(weakref.ref(block))
+            yield [block]
+
+    assert join_blocks(blocks(), 10)[0].equal(torch.arange(10))
 
 
 def shifted_domains(sizes):
