@@ -35,9 +35,9 @@ def best_candidate(space: Space, source_only: Tensor) -> Refined:
 
     # Even votes are no accident among many classes. Between two, centring alone makes them so
     fade = min(1.0, max(0.0, (evenness(equal.votes) - UNEVEN) / (EVEN - UNEVEN)))
-    for_equal = fade * (math.log(classes) - 0.5)
     # An unsure source-only model tends to put a whole domain into one class
     certainty = _certainty(source_only)
+    for_equal = 1.5 * fade * (1 - certainty) * (math.log(classes) - 0.5)
     for_source_only = 6 * min(0.0, certainty - UNSURE)
     preferences = (for_equal, 0.0, for_source_only, for_source_only)
     candidates = (equal, voted, from_source_only, unrefined)
@@ -58,7 +58,7 @@ def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor, certainty: 
     between = members.T @ (graph @ members)
     between = between / between.sum().clamp(min=1e-12)
     cut = max(0.0, 1 - float(between.trace()))
-    diversity = 1 - float(between.sum(0).square().sum())
+    chance_cut = max(0.0, 1 - float(between.sum(0).square().sum()))  # of the labels, shuffled
 
     logits = source_only - source_only.mean(1, keepdim=True)
     x, y = ((table - table.mean(0)).flatten() for table in (logits, members))
@@ -66,8 +66,9 @@ def plausibility(labels: Tensor, graph: Tensor, source_only: Tensor, certainty: 
     overruled = float((labels != source_only.argmax(1)).float().mean())
     return (
         -math.log(cut + 0.01)
+        + 0.5 * math.log(chance_cut + 0.02)  # or a collapse, which cuts nothing, would win
         + 3 * max(0.0, correlation) ** 2
-        - 2 * diversity  # so that no class is split for nothing
+        - 2 * chance_cut  # so that no class is split for nothing
         - 40 * max(0.0, certainty - SURE) * overruled
     )
 

@@ -13,7 +13,8 @@ from induda.method.graph import smooth
 PASSES = 8
 TEMPERATURE = 0.05
 SHRINKAGE = 0.15
-SOURCE_WEIGHT = 1.25  # of a class's source centre, beside its target cluster
+SOURCE_WEIGHT = 1.25  # of a class's source centre, beside a small target cluster
+SMALL_CLUSTER = 25  # images; beyond them that weight falls in proportion
 
 
 class Space(NamedTuple):
@@ -51,6 +52,7 @@ def refine(space: Space, mix: Tensor, follow_votes: bool, plain: float = 0.0) ->
     means = means - means.mean(0)
     # Centring removed the domain's shift, and with it the mean of the classes that are present
     target_mean = mix @ means
+    probabilities = target.new_zeros(len(target), classes)
 
     for number in range(1, PASSES + 1):
         whiten = _whitening(scatter)
@@ -66,10 +68,14 @@ def refine(space: Space, mix: Tensor, follow_votes: bool, plain: float = 0.0) ->
                 target_mean = _contrast(centred, anchors, voted, votes) * mix @ means
 
         points = F.normalize(centred + target_mean @ whiten)
-        centres = anchors = F.normalize(anchors)
+        # A small cluster starts each pass from the source, or it would confirm its own errors. A
+        # large one goes on from where it was: a misplaced source centre would keep it split
+        held = (SMALL_CLUSTER / (len(target) * mix[:, None])).clamp(max=1)
+        anchors = SOURCE_WEIGHT * held * F.normalize(anchors)
+        centres = F.normalize((1 - held) * F.normalize(probabilities.T @ points) + anchors)
         for _ in range(4):
             probabilities = smooth(graph, pull_toward(points @ centres.T / TEMPERATURE, mix), 0.7)
-            centres = F.normalize(F.normalize(probabilities.T @ points) + SOURCE_WEIGHT * anchors)
+            centres = F.normalize(F.normalize(probabilities.T @ points) + anchors)
 
         found = probabilities.argmax(1)
         closeness = (points @ centres.T).gather(1, found[:, None])[:, 0]

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from induda.method import graph, second_opinion
 from induda.method.blocks import join_blocks
+from induda.method.candidates import plausibility
 from induda.method.classwise import nearest_share, sample_per_class
 from induda.method.heads import fit_logistic, fit_ridge
 from induda.method.kmeans import spherical_kmeans
@@ -108,6 +109,29 @@ def test_no_class_is_forced_on_the_target(sizes):
     evidence, truth = shifted_domains(sizes)
     source_only = accuracy(evidence.source_only.argmax(1), truth)
     assert accuracy(refined_labeller(evidence).labels, truth) >= max(0.95, source_only - 0.005)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_large_clusters_are_not_cut_where_the_source_would_cut_them(seed):
+    torch.manual_seed(seed)
+    centres, truth = 6 * torch.eye(16), torch.arange(1200) % 6
+    moved = centres.clone()
+    moved[0] = 0.55 * centres[0] + 0.45 * centres[1]
+    moved[1] = 0.45 * centres[1] + 0.55 * centres[10]
+    source, target = (means[truth] + torch.randn(1200, 16) for means in (centres, moved))
+    source_only = F.linear(target, *fit_logistic(source, truth, 6))
+    found = refined_labeller(Evidence([source], truth, [target], source_only))
+    by_true_centres = torch.cdist(target, moved[:6]).argmin(1)
+    assert accuracy(found.cosines.argmax(1), truth) >= accuracy(by_true_centres, truth) - 0.01
+
+
+def test_clear_clusters_are_more_plausible_than_a_collapse():
+    torch.manual_seed(0)
+    truth = torch.arange(600) % 6
+    points = 5 * torch.eye(16)[truth] + torch.randn(600, 16)
+    edges = graph.neighbour_graph(F.normalize(points - points.mean(0)))
+    unsure = F.one_hot(truth) + torch.randn(600, 6)
+    assert plausibility(truth, edges, unsure, 0.3) > plausibility(0 * truth, edges, unsure, 0.3)
 
 
 def test_images_beyond_the_kernel_anchors_are_labelled_as_well(monkeypatch):
