@@ -39,8 +39,11 @@ def best_candidate(space: Space, source_only: Tensor) -> Refined:
     certainty = _certainty(source_only)
     for_equal = 1.5 * fade * (1 - certainty) * (math.log(classes) - 0.5)
     for_source_only = 6 * min(0.0, certainty - UNSURE)
-    preferences = (for_equal, 0.0, for_source_only, for_source_only)
-    candidates = (equal, voted, from_source_only, unrefined)
+    preferences = [for_equal, 0.0, for_source_only, for_source_only]
+    candidates = [equal, voted, from_source_only, unrefined]
+    if certainty > SURE:  # votes can merge a small class into its neighbour
+        preferences.append(0.0)
+        candidates.append(refine(space, source_only_mix, follow_votes=False))
     scores = [
         preference
         + plausibility(candidate.probabilities.argmax(1), space.graph, source_only, certainty)
