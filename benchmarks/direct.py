@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from induda import layout
-from induda.project.settings import Settings
+from induda.project.settings import ParamsFile
 from induda.storage.files import read_json, write_text
 
 
@@ -31,7 +31,7 @@ def run_directly(
         split,
     )
 
-    settings = Settings()
+    settings = ParamsFile()
     settings.apply_presets(presets)
     settings.update(values)
     params = settings.finish()

@@ -76,7 +76,7 @@ class EvaluateParams(Section, frozen=True):
     refit_head: bool
 
 
-class Params(Section, frozen=True):
+class RunConfig(Section, frozen=True):
     source: Text
     target: Text
     backbone: Text

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from induda.method.class_mix import shares_of
+from induda.labelling.class_mix import shares_of
 from induda.method.probes import mean_class_accuracy
 from induda.training.rounds import History
 

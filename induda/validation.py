@@ -11,10 +11,10 @@ from ruamel.yaml import YAML, YAMLError
 
 from induda import layout
 from induda.errors import InputError
-from induda.params import Params, Section
+from induda.params import RunConfig, Section
 
 
-def read_params(path: Path = layout.PARAMS) -> Params:
+def read_params(path: Path = layout.PARAMS) -> RunConfig:
     return validate(read_yaml(path, YAML(typ="safe")))
 
 
@@ -27,13 +27,13 @@ def read_yaml(path: Path, parser: YAML) -> Any:
         raise InputError(f"{path} is not valid YAML: {fault}") from None
 
 
-def validate(values: Any) -> Params:
+def validate(values: Any) -> RunConfig:
     """Check plain `values`, as read from `params.yaml`. Every message names the key."""
     if isinstance(values, Mapping):
         for key in dotted_keys(values):
             require_known(key)
     try:
-        params = msgspec.convert(values, Params)
+        params = msgspec.convert(values, RunConfig)
     except msgspec.ValidationError as fault:
         raise InputError(_in_plain_words(str(fault), values)) from None
     if params.previous != previous_table(len(params.previous)) or not params.previous:
@@ -73,10 +73,10 @@ def _types(section: type[Section]) -> dict[str, Any]:
 
 _SECTIONS = {
     name: kind
-    for name, kind in _types(Params).items()
+    for name, kind in _types(RunConfig).items()
     if isinstance(kind, type) and issubclass(kind, Section)
 }
-_TYPES = _types(Params) | {
+_TYPES = _types(RunConfig) | {
     f"{name}.{key}": kind
     for name, section in _SECTIONS.items()
     for key, kind in _types(section).items()

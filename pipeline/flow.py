@@ -8,12 +8,12 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from induda.errors import IndudaError
-from induda.lifeline import end_with_owner
 from induda.pipeline.jobs import PROJECT, Job, plan_jobs
 from induda.pipeline.table import write_results
 from induda.pipeline.tasks import Outcome, prepare, transfer
 from induda.pipeline.workers import choose_gpus, dask_runner
-from induda.pipeline.workspace import Site, project_site, write_workspace
+from induda.pipeline.workspace import WorkspaceConfig, project_site, write_workspace
+from induda.processes import end_with_owner
 from induda.storage.files import write_text
 
 # Stages that jobs have in common, in order, and what makes them the same
@@ -90,7 +90,7 @@ def induda(
 
 
 def _in_parallel(
-    site: Site,
+    site: WorkspaceConfig,
     jobs: Sequence[Job],
     stop_at_churn: float | None,
     gpus: Sequence[str],

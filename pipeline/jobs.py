@@ -10,8 +10,8 @@ from induda import layout
 from induda.data.benchmarks import BENCHMARKS, Benchmark
 from induda.data.classes import fold
 from induda.errors import InputError
-from induda.params import Params
-from induda.project.settings import Settings
+from induda.params import RunConfig
+from induda.project.settings import ParamsFile
 
 PROJECT = "project"
 DEPLOYMENTS = ("office-home", "office-31", "visda-2017", PROJECT)
@@ -24,7 +24,7 @@ _VISDA_BACKBONE = {"resnet50.tv_in1k": "resnet101.tv_in1k"}
 class Job(NamedTuple):
     task: str
     folder: str  # its workspace, relative to the project
-    params: Params
+    params: RunConfig
     params_text: str
 
     @property
@@ -46,13 +46,13 @@ def plan_jobs(
     if deployment == PROJECT:
         if tasks:
             raise InputError("`tasks` is for the benchmarks: induda/project runs params.yaml.")
-        settings = Settings(project / layout.PARAMS)
+        settings = ParamsFile(project / layout.PARAMS)
         settings.apply_presets(presets or [])
         domains: dict[str, dict[str, str]] = {PROJECT: {}}
     else:
         if {"source", "target"} & set(overrides or {}):
             raise InputError("choose a benchmark's domains with `tasks`, not with `overrides`.")
-        settings = Settings()
+        settings = ParamsFile()
         settings.apply_presets(presets or [], recipe="resnet50")
         if deployment == "visda-2017":
             backbone = settings["backbone"]

@@ -9,8 +9,8 @@ from filelock import FileLock, Timeout
 
 from induda.console import say
 from induda.errors import IndudaError
-from induda.lifeline import OWNER
 from induda.pipeline.server import own_server, remove_pointer, server_answers
+from induda.processes import OWNER
 from induda.project.scaffold import require_project
 
 _SETTINGS = {

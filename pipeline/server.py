@@ -17,7 +17,7 @@ import psutil
 
 from induda.console import say, warn
 from induda.errors import IndudaError, InputError
-from induda.lifeline import tethered
+from induda.processes import tethered
 from induda.storage.files import write_text
 
 DEFAULT_PORT = 4200
@@ -37,7 +37,7 @@ def own_server(port: int | None) -> Iterator[str]:
     _keep_loopback_from_the_proxy()
     port = _free_port(port)
     url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "induda.lifeline", sys.executable, "-m", "prefect"]
+    command = [sys.executable, "-m", "induda.processes", sys.executable, "-m", "prefect"]
     command += ["server", "start", "--host", "127.0.0.1", "--port", str(port)]
     environment = {
         "PREFECT_API_URL": url,

@@ -14,10 +14,10 @@ from prefect.client.schemas.objects import State
 from induda import layout
 from induda.errors import IndudaError, InputError
 from induda.pipeline.jobs import Job
-from induda.pipeline.workers import Seat, current_seat
-from induda.pipeline.workspace import Site, write_workspace
+from induda.pipeline.workers import Worker, current_seat
+from induda.pipeline.workspace import WorkspaceConfig, write_workspace
 from induda.project.dvc import exclusive, run_dvc
-from induda.project.settings import Settings
+from induda.project.settings import ParamsFile
 from induda.storage.files import read_json, write_text
 
 PLAN = ("download", "plan")
@@ -41,7 +41,7 @@ def _may_pass(_task: Any, _run: Any, state: State) -> bool:
 
 
 @task(retries=2, retry_delay_seconds=2, retry_condition_fn=_may_pass, **_TASK)
-def run_stage(folder: Path, stage: str, share: bool, seat: Seat) -> None:
+def run_stage(folder: Path, stage: str, share: bool, seat: Worker) -> None:
     logger = get_run_logger()
     complaint = ""
 
@@ -65,7 +65,7 @@ def run_stage(folder: Path, stage: str, share: bool, seat: Seat) -> None:
 
 @contextmanager
 def _workspace(
-    site: Site, job: Job, gpus: Sequence[str]
+    site: WorkspaceConfig, job: Job, gpus: Sequence[str]
 ) -> Iterator[tuple[Path, Callable[..., None]]]:
     """The job's folder, held for this task alone, and a function that runs stages in it."""
     folder = site.root() / job.folder
@@ -82,14 +82,16 @@ def _workspace(
 
 
 @task(task_run_name="{job.name}: shared stages", **_TASK)
-def prepare(site: Site, job: Job, stages: Sequence[str], gpus: Sequence[str]) -> None:
+def prepare(site: WorkspaceConfig, job: Job, stages: Sequence[str], gpus: Sequence[str]) -> None:
     """Put into the cache the `stages` that other jobs will want too."""
     with _workspace(site, job, gpus) as (_, run):
         run(*PLAN, *stages)
 
 
 @task(task_run_name="{job.name}", **_TASK)
-def transfer(site: Site, job: Job, stop_at_churn: float | None, gpus: Sequence[str]) -> Outcome:
+def transfer(
+    site: WorkspaceConfig, job: Job, stop_at_churn: float | None, gpus: Sequence[str]
+) -> Outcome:
     """One transfer task with one seed, from the images to the report."""
     start = time.perf_counter()
     with _workspace(site, job, gpus) as (folder, run):
@@ -113,7 +115,7 @@ def transfer(site: Site, job: Job, stop_at_churn: float | None, gpus: Sequence[s
 
 
 def _set(folder: Path, values: Mapping[str, Any]) -> None:
-    settings = Settings(folder / layout.PARAMS)
+    settings = ParamsFile(folder / layout.PARAMS)
     settings.update(values)
     settings.finish(spare_rounds=0)
     write_text(folder / layout.PARAMS, settings.text())

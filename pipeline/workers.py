@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from induda.errors import InputError
 
 
-class Seat(NamedTuple):
+class Worker(NamedTuple):
     """A job's place on its worker."""
 
     environment: dict[str, str]
@@ -67,15 +67,15 @@ def dask_runner(scheduler: str | None, workers: int) -> Any:
     )
 
 
-def current_seat(gpus: Sequence[str]) -> Seat:
+def current_seat(gpus: Sequence[str]) -> Worker:
     worker = _dask_worker()
     number = int(worker.name) if worker and gpus else 0
     environment = {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpus else {}
     if worker is None:
-        return Seat(environment, lambda: False)
+        return Worker(environment, lambda: False)
     # Dask cannot stop a running task: it only marks it, once no client wants its result
     state = worker.state.tasks[worker.get_current_task()]
-    return Seat(environment, lambda: state.state == "cancelled")
+    return Worker(environment, lambda: state.state == "cancelled")
 
 
 def _dask_worker() -> Any:

@@ -13,7 +13,7 @@ from induda.storage.files import write_text, written_aside
 Config = dict[str, dict[str, Any]]
 
 
-class Site(NamedTuple):
+class WorkspaceConfig(NamedTuple):
     """What a workspace takes from the project, in a form that can travel to another machine."""
 
     project: str | None  # None on a cluster, where each worker keeps runs/ in its own folder
@@ -29,7 +29,7 @@ class Site(NamedTuple):
         return Path(self.project or Path.cwd())
 
 
-def project_site(project: Path, remote: str | None, for_cluster: bool = False) -> Site:
+def project_site(project: Path, remote: str | None, for_cluster: bool = False) -> WorkspaceConfig:
     import dvc.config
 
     require_project(project)
@@ -52,12 +52,12 @@ def project_site(project: Path, remote: str | None, for_cluster: bool = False) -
         **committed,
     }
     stages = (project / "dvc.yaml").read_text(encoding="utf-8")
-    return Site(
+    return WorkspaceConfig(
         None if for_cluster else str(project), stages, config, {"cache": {"dir": cache}, **local}
     )
 
 
-def write_workspace(site: Site, folder: Path, params_text: str) -> None:
+def write_workspace(site: WorkspaceConfig, folder: Path, params_text: str) -> None:
     write_text(folder / ".dvc" / "config", _text(site.config))
     with written_aside(folder / ".dvc" / "config.local") as partial:
         partial.touch(0o600)

@@ -8,12 +8,12 @@ from pathlib import Path
 from induda import layout
 from induda.console import faults_as_messages, say
 from induda.errors import IndudaError
-from induda.params import Params
+from induda.params import RunConfig
 from induda.storage.files import write_text
 from induda.validation import read_params
 
 
-def run(name: str, stage: Callable[[Params], str]) -> None:
+def run(name: str, stage: Callable[[RunConfig], str]) -> None:
     """Run `stage` on the validated parameters, and print the one-line result that it returns."""
     start = time.perf_counter()
     with faults_as_messages(afterword=_earlier_model):
@@ -26,7 +26,7 @@ def run(name: str, stage: Callable[[Params], str]) -> None:
 
 
 def run_round(
-    name: str, stage: Callable[[Params, int], str], folder: Callable[[int], Path]
+    name: str, stage: Callable[[RunConfig, int], str], folder: Callable[[int], Path]
 ) -> None:
     """Run the round that the command line names. One beyond `rounds` does nothing."""
     round_ = int(sys.argv[1])

@@ -1,14 +1,14 @@
 """Train the extractor toward the flow's ideal features, and store the next round's features."""
 
 from induda import layout
-from induda.params import Params
+from induda.params import RunConfig
 from induda.stages._run import run_round
 
 
-def align(params: Params, round_: int) -> str:
+def align(params: RunConfig, round_: int) -> str:
     # Imported here, so that a round that is switched off ends before torch loads
     from induda.device import start_stage
-    from induda.models.domains import Domains
+    from induda.models.domains import TwoDomainModel
     from induda.storage.tensors import read_tensors
     from induda.training.align import optimiser_for, train_extractor
     from induda.training.embedding import embed
@@ -20,7 +20,7 @@ def align(params: Params, round_: int) -> str:
 
     device = start_stage(params.seed, "align", round_)
     before, after = layout.align(round_ - 1), layout.align(round_)
-    domains, checkpoint = Domains.load(layout.BASELINE, before / layout.CHECKPOINT, device)
+    domains, checkpoint = TwoDomainModel.load(layout.BASELINE, before / layout.CHECKPOINT, device)
     optimiser = optimiser_for(domains, params.align)
     optimiser.restore(checkpoint)
     source = open_feed(layout.images("source"), layout.PRETRAIN / layout.TRUNK, device)

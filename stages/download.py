@@ -3,12 +3,12 @@
 from induda import layout
 from induda.data.reader import fetch, require_reachable
 from induda.models.weights import weights_file
-from induda.params import Params
+from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.files import write_text
 
 
-def download(params: Params) -> str:
+def download(params: RunConfig) -> str:
     require_reachable(params.source)
     require_reachable(params.target)
     weights_file(params.backbone, params.weights)

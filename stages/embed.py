@@ -4,8 +4,8 @@ from induda import layout
 from induda.device import start_stage
 from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
-from induda.models.domains import Domains
-from induda.params import Params
+from induda.models.domains import TwoDomainModel
+from induda.params import RunConfig
 from induda.stages._run import leave_blank, run
 from induda.storage.tensors import write_tensors
 from induda.training.embedding import embed, estimate_batch_norm
@@ -14,10 +14,10 @@ from induda.training.rounds import Features, History
 from induda.training.start import embed_untouched
 
 
-def embed_target(params: Params) -> str:
+def embed_target(params: RunConfig) -> str:
     device = start_stage(params.seed, "embed")
     feed = Feed(layout.images("target"), device)
-    domains, _ = Domains.load(layout.BASELINE, layout.PRETRAIN / layout.CHECKPOINT, device)
+    domains, _ = TwoDomainModel.load(layout.BASELINE, layout.PRETRAIN / layout.CHECKPOINT, device)
     setup = domains.setup
     baseline = (
         Classifier.load(layout.BASELINE, device) if domains.own_batch_norm else domains.target

@@ -10,8 +10,8 @@ from induda.device import start_stage
 from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
 from induda.models.close_calls import CloseCalls
-from induda.models.domains import Domains
-from induda.params import Params
+from induda.models.domains import TwoDomainModel
+from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.files import write_json
 from induda.storage.rows import Rows
@@ -23,7 +23,7 @@ from induda.training.labelling import label_target
 from induda.training.rounds import Features, History
 
 
-def evaluate(params: Params) -> str:
+def evaluate(params: RunConfig) -> str:
     device = start_stage(params.seed, "evaluate")
     last = layout.align(params.rounds)
     stored, history = Features.load(last, device), History.load(last)
@@ -31,7 +31,7 @@ def evaluate(params: Params) -> str:
     logits = first_logits = read_tensors(layout.EMBED / layout.SOURCE_ONLY, device)[0]["logits"]
     probes = {}
     if params.rounds:
-        model = Domains.load(layout.BASELINE, last / layout.CHECKPOINT, device)[0].target
+        model = TwoDomainModel.load(layout.BASELINE, last / layout.CHECKPOINT, device)[0].target
         if params.evaluate.refit_head:
             refit_head(model, stored, labelling.labels)
         logits = stored_logits(model.head, stored.target_one_view)

@@ -1,11 +1,11 @@
 """Train the flow on the round's stored features."""
 
 from induda import layout
-from induda.params import Params
+from induda.params import RunConfig
 from induda.stages._run import run_round
 
 
-def flow(params: Params, round_: int) -> str:
+def flow(params: RunConfig, round_: int) -> str:
     # Imported here, so that a round that is switched off ends before torch loads
     from induda.device import start_stage
     from induda.storage.tensors import read_tensors

@@ -5,13 +5,13 @@ import torch.nn.functional as F
 from induda import layout
 from induda.device import pick_device
 from induda.method.masks import mask_bank
-from induda.params import Params
+from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.tensors import read_tensors, write_tensors
 from induda.training.rounds import Features
 
 
-def masks(params: Params) -> str:
+def masks(params: RunConfig) -> str:
     device = pick_device()
     checkpoint, _ = read_tensors(layout.PRETRAIN / layout.CHECKPOINT, device)
     weight, bias = checkpoint["source.head.weight"], checkpoint["source.head.bias"]

@@ -8,7 +8,7 @@ from induda.data.named import count_notes
 from induda.data.survey import content_notes, survey
 from induda.fingerprint import fingerprint
 from induda.models.weights import local_weights_hash
-from induda.params import Params
+from induda.params import RunConfig
 from induda.project.run_cache import drop_empty_keys
 from induda.stages._run import run
 from induda.storage.files import write_json, write_text
@@ -26,7 +26,7 @@ STAGES = (
 )
 
 
-def plan(params: Params) -> str:
+def plan(params: RunConfig) -> str:
     source, target = survey(params.source, params.target)
     classes = source_classes(source, params.source)
     notes = count_notes(params.source, source) + count_notes(params.target, target)

@@ -5,8 +5,8 @@ import torch
 from induda import layout
 from induda.data.manifest import read_source_labels
 from induda.device import start_stage
-from induda.models.domains import Domains, Setup
-from induda.params import DIGITS_CNN, Params
+from induda.models.domains import FineTuning, TwoDomainModel
+from induda.params import DIGITS_CNN, RunConfig
 from induda.stages._run import run
 from induda.training.embedding import embed, estimate_batch_norm
 from induda.training.feed import Feed
@@ -15,7 +15,7 @@ from induda.training.scratch import train_from_scratch
 from induda.training.start import embed_untouched, fit_head, pretrained_classifier, rescale
 
 
-def pretrain(params: Params) -> str:
+def pretrain(params: RunConfig) -> str:
     device = start_stage(params.seed, "pretrain")
     numbers, classes = read_source_labels(layout.index("source"))
     labels = torch.tensor(numbers, device=device)
@@ -23,7 +23,7 @@ def pretrain(params: Params) -> str:
     model = pretrained_classifier(
         params.backbone, params.weights, classes, params.stored_size, params.input_size, device
     )
-    setup = Setup.settle(params.model, model)
+    setup = FineTuning.settle(params.model, model)
 
     from_scratch = params.backbone == DIGITS_CNN
     if from_scratch:
@@ -34,7 +34,7 @@ def pretrain(params: Params) -> str:
         fit_head(model, features, labels)
     model.save(layout.BASELINE)
 
-    domains = Domains(model, setup)
+    domains = TwoDomainModel(model, setup)
     if domains.own_batch_norm and not from_scratch:
         estimate_batch_norm(model, feed)
         features = embed(model, feed, setup, "the source with its own batch norm").features

@@ -1,11 +1,11 @@
 """Label the target by clustering, and choose the images to train on in this round."""
 
 from induda import layout
-from induda.params import Params
+from induda.params import RunConfig
 from induda.stages._run import run_round
 
 
-def pseudo_label(params: Params, round_: int) -> str:
+def pseudo_label(params: RunConfig, round_: int) -> str:
     # Imported here, so that a round that is switched off ends before torch loads
     from induda.device import start_stage
     from induda.storage.files import write_json

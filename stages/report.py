@@ -7,7 +7,7 @@ from induda.console import warn
 from induda.data.manifest import read_entries
 from induda.data.survey import content_notes
 from induda.models.classifier import Classifier
-from induda.params import Params
+from induda.params import RunConfig
 from induda.report.page import Run, render
 from induda.report.verdict import judge
 from induda.stages._run import run
@@ -18,7 +18,7 @@ from induda.storage.tensors import read_tensors
 from induda.training.rounds import Features
 
 
-def report(params: Params) -> str:
+def report(params: RunConfig) -> str:
     cpu = torch.device("cpu")  # a few images, which do not repay starting a GPU
     source, source_info = read_entries(layout.index("source"))
     target, target_info = read_entries(layout.index("target"))

@@ -8,13 +8,13 @@ from induda.data.classes import source_classes
 from induda.data.manifest import read_entries, usable, write_entries
 from induda.data.reader import list_images
 from induda.data.survey import decode_all, skipped_notes
-from induda.params import Params
+from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.files import read_json
 from induda.storage.rows import write_rows
 
 
-def split(params: Params, role: str) -> str:
+def split(params: RunConfig, role: str) -> str:
     spec = params.source if role == "source" else params.target
     files = {entry.path: entry.file for entry in list_images(spec)}
     entries, _ = read_entries(layout.manifest(role))

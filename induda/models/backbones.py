@@ -12,8 +12,8 @@ from typing import Any
 from torch import nn
 
 from induda.errors import InputError, gist
-from induda.models.anatomy import blocks_of
 from induda.models.digits_cnn import DigitsCNN
+from induda.models.layers import blocks_of
 from induda.models.weights import timm_config
 from induda.params import DIGITS_CNN
 

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from induda import layout
 from induda.device import has_bfloat16, mixed_precision
 from induda.errors import InputError
-from induda.models.anatomy import Step, chain_of, fold_batch_norm
 from induda.models.backbones import Colour, build_backbone
+from induda.models.layers import Step, chain_of, fold_batch_norm
 from induda.storage.files import FORMAT, read_json, refusing_damage, require_format, write_json
 from induda.storage.tensors import read_tensors, write_tensors
 
@@ -33,7 +33,7 @@ class Preprocessing(msgspec.Struct, frozen=True):
     std: Colour
 
 
-class Spec(msgspec.Struct, frozen=True):
+class ModelConfig(msgspec.Struct, frozen=True):
     backbone: str
     channels: int
     classes: list[str]
@@ -47,7 +47,7 @@ class Classifier(nn.Module):
     std: Tensor
     scale: Tensor
 
-    def __init__(self, spec: Spec, backbone: nn.Module) -> None:
+    def __init__(self, spec: ModelConfig, backbone: nn.Module) -> None:
         super().__init__()
         self.spec = spec
         self.backbone = backbone
@@ -136,7 +136,7 @@ class Classifier(nn.Module):
             )
             raise InputError(f"{folder} is not a model folder: it has no {SPEC_FILE}. {remedy}")
         with refusing_damage(spec_file, msgspec.ValidationError):
-            spec = msgspec.convert(require_format(spec_file, read_json(spec_file)), Spec)
+            spec = msgspec.convert(require_format(spec_file, read_json(spec_file)), ModelConfig)
         weights, _ = read_tensors(folder / WEIGHTS_FILE)
         mismatch = InputError(
             f"{folder}: {WEIGHTS_FILE} is not the model that {SPEC_FILE} describes."

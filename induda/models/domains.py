@@ -8,13 +8,13 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from induda.models.anatomy import batch_norms, blocks_of, chain_of, train_only_last
 from induda.models.classifier import Classifier
+from induda.models.layers import batch_norms, blocks_of, chain_of, train_only_last
 from induda.params import DIGITS_CNN, ModelParams
 from induda.storage.tensors import read_tensors, write_tensors
 
 
-class Setup(msgspec.Struct, frozen=True):
+class FineTuning(msgspec.Struct, frozen=True):
     """The `model` parameters with each `auto` settled. Checkpoints carry it to later stages."""
 
     light: bool
@@ -24,7 +24,7 @@ class Setup(msgspec.Struct, frozen=True):
     second_backbone: str | None
 
     @classmethod
-    def settle(cls, params: ModelParams, model: Classifier) -> "Setup":
+    def settle(cls, params: ModelParams, model: Classifier) -> "FineTuning":
         from_scratch = model.spec.backbone == DIGITS_CNN
         blocks = len(blocks_of(model.backbone))
         trained = params.train_blocks
@@ -45,8 +45,8 @@ class Setup(msgspec.Struct, frozen=True):
         return self.flip and not self.light
 
 
-class Domains(nn.Module):
-    def __init__(self, model: Classifier, setup: Setup) -> None:
+class TwoDomainModel(nn.Module):
+    def __init__(self, model: Classifier, setup: FineTuning) -> None:
         super().__init__()
         self.setup = setup
         train_only_last(model.backbone, setup.train_blocks)
@@ -62,7 +62,7 @@ class Domains(nn.Module):
     def own_batch_norm(self) -> bool:
         return not self.setup.light and bool(batch_norms(self.source))
 
-    def train(self, mode: bool = True) -> "Domains":
+    def train(self, mode: bool = True) -> "TwoDomainModel":
         """Only a domain's own batch norm has a training mode here; dropout stays off."""
         super().train(False)
         for norm in batch_norms(self):
@@ -87,10 +87,10 @@ class Domains(nn.Module):
     @classmethod
     def load(
         cls, baseline: Path, checkpoint: Path, device: torch.device
-    ) -> tuple["Domains", dict[str, Tensor]]:
+    ) -> tuple["TwoDomainModel", dict[str, Tensor]]:
         """The pretrained model with a checkpoint laid over it, and all that the checkpoint held."""
         tensors, info = read_tensors(checkpoint)
-        domains = cls(Classifier.load(baseline, device), msgspec.convert(info["setup"], Setup))
+        domains = cls(Classifier.load(baseline, device), msgspec.convert(info["setup"], FineTuning))
         with torch.no_grad():
             for name, tensor in domains.trained().items():
                 tensor.copy_(tensors[name])

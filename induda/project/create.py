@@ -10,11 +10,11 @@ from induda.console import say, warn
 from induda.data.reader import require_reachable
 from induda.errors import InputError
 from induda.models.weights import local_weights_hash, timm_config
-from induda.params import DIGITS_CNN, Params
+from induda.params import DIGITS_CNN, RunConfig
 from induda.project.dvc import exclusive
 from induda.project.git import prepare_repository, require_git
 from induda.project.scaffold import COMMITTED, is_project, refuse_foreign_files, write_files
-from induda.project.settings import PATH_KEYS, Settings, anchored
+from induda.project.settings import PATH_KEYS, ParamsFile, anchored
 from induda.storage.files import write_text
 
 
@@ -24,14 +24,16 @@ def initialised(
     presets: Sequence[str],
     values: Mapping[str, Any],
     also_check: Callable[[], object] = lambda: None,
-) -> Iterator[Params]:
+) -> Iterator[RunConfig]:
     """Check everything, then write the project, and keep other runs out of it meanwhile."""
     require_git()
     if not is_project(folder):
         refuse_foreign_files(folder)
         if ("source" in values) != ("target" in values):
             raise InputError("a new project needs both --source and --target, or neither.")
-    settings = Settings(folder / layout.PARAMS) if (folder / layout.PARAMS).exists() else Settings()
+    settings = (
+        ParamsFile(folder / layout.PARAMS) if (folder / layout.PARAMS).exists() else ParamsFile()
+    )
     values = anchored(values, Path.cwd())
     _apply_presets(settings, presets, values)
     earlier = {role: settings[role] for role in ("source", "target")}
@@ -50,7 +52,7 @@ def initialised(
         yield params
 
 
-def _apply_presets(settings: Settings, presets: Sequence[str], values: Mapping[str, Any]) -> None:
+def _apply_presets(settings: ParamsFile, presets: Sequence[str], values: Mapping[str, Any]) -> None:
     """Own images get DINOv2. A project that already has a recipe for photographs keeps it."""
     own_images = not str(values.get("source", "digits/")).startswith("digits/")
     backbone = values.get("backbone", None if own_images else DIGITS_CNN)
@@ -64,7 +66,7 @@ def _apply_presets(settings: Settings, presets: Sequence[str], values: Mapping[s
     settings.apply_presets(presets, recipe="dinov2" if needs_recipe else None)
 
 
-def _validated(settings: Settings, values: Mapping[str, Any], file: Path) -> Params:
+def _validated(settings: ParamsFile, values: Mapping[str, Any], file: Path) -> RunConfig:
     try:
         return settings.finish()
     except InputError as fault:
@@ -73,7 +75,7 @@ def _validated(settings: Settings, values: Mapping[str, Any], file: Path) -> Par
         raise InputError(f"in {file}, {fault}") from None  # a failed `dvc exp run -S` leaves it
 
 
-def _name_replaced_domains(earlier: Mapping[str, str], settings: Settings) -> None:
+def _name_replaced_domains(earlier: Mapping[str, str], settings: ParamsFile) -> None:
     for role, spec in earlier.items():
         if settings[role] != spec:
             warn(
@@ -83,7 +85,7 @@ def _name_replaced_domains(earlier: Mapping[str, str], settings: Settings) -> No
             )
 
 
-def _check(params: Params, values: Mapping[str, Any], folder: Path) -> None:
+def _check(params: RunConfig, values: Mapping[str, Any], folder: Path) -> None:
     for key in sorted(values.keys() & {"source", "target"}):
         require_reachable(values[key])
         if Path(values[key]).resolve().is_relative_to((folder / layout.OUT).resolve()):
@@ -95,7 +97,7 @@ def _check(params: Params, values: Mapping[str, Any], folder: Path) -> None:
             timm_config(values[key])
 
 
-def _link_paths_that_would_expand(settings: Settings, folder: Path) -> None:
+def _link_paths_that_would_expand(settings: ParamsFile, folder: Path) -> None:
     """`dvc exp run -S` takes `${...}` anywhere in params.yaml for a variable, and has no escape."""
     for key in PATH_KEYS:
         if "${" in (settings[key] or ""):

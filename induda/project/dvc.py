@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from induda.errors import IndudaError
-from induda.lifeline import end_group, tethered
+from induda.processes import end_group, tethered
 from induda.project.locks import SCRATCH, dvc_is_at_work
 
 

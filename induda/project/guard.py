@@ -18,7 +18,7 @@ from dvc.stage.exceptions import StageCmdFailedError
 
 from induda.console import explain, faults_as_messages
 from induda.errors import IndudaError
-from induda.lifeline import end_with_owner
+from induda.processes import end_with_owner
 from induda.project.run_cache import copy_missing_entries, drop_empty_keys
 from induda.startup import tune_process
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from induda.lifeline import end_with
+from induda.processes import end_with
 
 SCRATCH = Path(".dvc/tmp")
 

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from induda.errors import InputError
-from induda.params import Params
+from induda.params import RunConfig
 from induda.validation import dotted_keys, previous_table, read_yaml, require_known, validate
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -19,7 +19,7 @@ PATH_KEYS = ("source", "target", "weights")
 SPARE_ROUNDS = 2
 
 
-class Settings:
+class ParamsFile:
     """A parameters file, addressed by dotted keys. What it lacks comes from the shipped one."""
 
     def __init__(self, path: Path = TEMPLATE / "params.yaml") -> None:
@@ -66,7 +66,7 @@ class Settings:
         """Make the paths that are relative to `base` work from any folder."""
         self.update(anchored({key: self[key] for key in PATH_KEYS}, base))
 
-    def finish(self, spare_rounds: int = SPARE_ROUNDS) -> Params:
+    def finish(self, spare_rounds: int = SPARE_ROUNDS) -> RunConfig:
         """Fit the table of rounds to `rounds`, and validate."""
         rounds = self["rounds"]
         if isinstance(rounds, int) and 0 <= rounds <= 100:

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from induda.models.anatomy import blocks_of
 from induda.models.classifier import Classifier
+from induda.models.layers import blocks_of
 
 THUMBNAIL_SIDE = 112
 

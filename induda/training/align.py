@@ -10,9 +10,9 @@ from induda.method.batches import draw_batches
 from induda.method.decomposition import Noise, ideal_features
 from induda.method.distances import DISTANCES
 from induda.method.flows import Pair
-from induda.models.anatomy import batch_norms, chain_of
-from induda.models.domains import Domains
-from induda.params import DIGITS_CNN, AlignParams, Params
+from induda.models.domains import TwoDomainModel
+from induda.models.layers import batch_norms, chain_of
+from induda.params import DIGITS_CNN, AlignParams, RunConfig
 from induda.training.augment import RECIPES, Recipe, augment
 from induda.training.feed import Feed, from_rows
 from induda.training.flow import TrainedFlow
@@ -27,14 +27,14 @@ GRADIENT_CLIP = 20.0
 
 
 def train_extractor(
-    domains: Domains,
+    domains: TwoDomainModel,
     optimiser: Optimiser,
     feeds: tuple[Feed, Feed],
     stored: Features,
     labels: PseudoLabels,
     trained: TrainedFlow,
     masks: Tensor,
-    params: Params,
+    params: RunConfig,
     round_: int,
 ) -> Tensor:
     """Returns the losses (steps, 3): source, target, align."""
@@ -91,7 +91,7 @@ def train_extractor(
     return record
 
 
-def optimiser_for(domains: Domains, params: AlignParams) -> Optimiser:
+def optimiser_for(domains: TwoDomainModel, params: AlignParams) -> Optimiser:
     """SGD for a backbone with batch norm. Without it SGD collapses, so AdamW."""
     model = domains.source
     kind: Kind

@@ -12,9 +12,9 @@ from induda.console import progress
 from induda.device import inference_batch
 from induda.errors import IndudaError
 from induda.method.blocks import join_blocks
-from induda.models.anatomy import batch_norms
 from induda.models.classifier import Classifier
-from induda.models.domains import Setup
+from induda.models.domains import FineTuning
+from induda.models.layers import batch_norms
 from induda.storage.rows import write_rows
 from induda.training.feed import Feed, as_rows, from_rows
 
@@ -34,7 +34,7 @@ class Embedded(NamedTuple):
 def embed(
     model: Classifier,
     feed: Feed,
-    setup: Setup,
+    setup: FineTuning,
     what: str,
     frozen_view: bool = False,
     store_trunk: Path | None = None,

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from induda.method.class_mix import evenness, shares_of
+from induda.labelling.class_mix import evenness, shares_of
 from induda.method.classwise import sample_per_class
 from induda.method.flows import Flow
 from induda.method.heads import fit_ridge, stored_logits

@@ -10,7 +10,7 @@ from induda.method.batches import draw_batches
 from induda.method.decomposition import Noise, fit_noise, flow_losses
 from induda.method.distances import DISTANCES
 from induda.method.flows import FLOWS, Flow
-from induda.params import Params
+from induda.params import RunConfig
 from induda.storage.tensors import prefixed, read_tensors, under, write_tensors
 from induda.training.loop import decay, train
 from induda.training.optimiser import Group, Optimiser
@@ -44,7 +44,7 @@ def train_flow(
     features: Features,
     labels: PseudoLabels,
     masks: Tensor,
-    params: Params,
+    params: RunConfig,
     round_: int,
 ) -> tuple[TrainedFlow, Tensor]:
     """The flow after this round, and its losses (steps, 3): swap, con, size."""

@@ -10,8 +10,8 @@ from induda import layout
 from induda.errors import InputError, gist
 from induda.method.heads import feature_scale, fit_logistic
 from induda.models.backbones import build_backbone, normalisation
-from induda.models.classifier import Classifier, Preprocessing, Spec
-from induda.models.domains import Setup
+from induda.models.classifier import Classifier, ModelConfig, Preprocessing
+from induda.models.domains import FineTuning
 from induda.models.weights import timm_config, weights_file
 from induda.params import DIGITS_CNN
 from induda.storage.tensors import write_tensors
@@ -30,7 +30,7 @@ def pretrained_classifier(
     except (RuntimeError, AssertionError) as fault:
         own = "" if name == DIGITS_CNN else f" It was trained at {timm_config(name).input_size[1]}."
         raise InputError(f"{name} cannot take `image_size` {crop}: {gist(fault)}.{own}") from None
-    spec = Spec(name, channels, classes, Preprocessing(resize, crop, *normalisation(name)))
+    spec = ModelConfig(name, channels, classes, Preprocessing(resize, crop, *normalisation(name)))
     return Classifier(spec, backbone).place(device)
 
 
@@ -54,7 +54,7 @@ def fit_head(model: Classifier, features: Tensor, labels: Tensor) -> None:
 
 
 def embed_untouched(
-    model: Classifier, feed: Feed, setup: Setup, what: str, folder: Path
+    model: Classifier, feed: Feed, setup: FineTuning, what: str, folder: Path
 ) -> Embedded:
     """A domain's first pass. Stores what later rounds cannot change: the trunk and frozen views."""
     embedded = embed(model, feed, setup, what, frozen_view=True, store_trunk=folder / layout.TRUNK)

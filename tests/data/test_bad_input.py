@@ -10,7 +10,7 @@ import zlib
 import pytest
 from support import CLASSES, draw_domain, rearranged
 
-from induda.commands.check import check
+from induda.cli.check import check
 from induda.data import archives
 from induda.errors import InputError
 

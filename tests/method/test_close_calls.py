@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from induda.models.classifier import Classifier, Preprocessing, Spec
+from induda.models.classifier import Classifier, ModelConfig, Preprocessing
 from induda.models.close_calls import FIRST_MARGIN, CloseCalls
 
 
 @pytest.fixture
 def model():
     torch.manual_seed(0)
-    spec = Spec("any", 192, ["a", "b", "c"], Preprocessing(8, 8, (0.5,) * 3, (0.25,) * 3))
+    spec = ModelConfig("any", 192, ["a", "b", "c"], Preprocessing(8, 8, (0.5,) * 3, (0.25,) * 3))
     return Classifier(spec, torch.nn.Flatten()).requires_grad_(False)
 
 

@@ -8,12 +8,12 @@ from safetensors.torch import load_file, save_file
 from support import metrics_of, predictions_of, run_stages
 
 import induda
-from induda.commands.export import export
+from induda.cli.export import export
 from induda.errors import IndudaError, InputError
 from induda.models import weights as weights_module
-from induda.models.anatomy import train_only_last
 from induda.models.backbones import build_backbone
-from induda.models.classifier import Classifier, Preprocessing, Spec
+from induda.models.classifier import Classifier, ModelConfig, Preprocessing
+from induda.models.layers import train_only_last
 from induda.models.weights import weights_file
 from induda.report.pictures import grad_cam
 from induda.storage.rows import Rows
@@ -147,7 +147,7 @@ def test_the_last_block_is_a_real_part_of_the_backbone(name):
 def test_grad_cam_gives_a_picture_or_none_for_any_family(name, has_map):
     backbone = build_backbone(name, 128).eval()
     channels = backbone(torch.zeros(1, 3, 128, 128)).shape[1]
-    spec = Spec(name, channels, ["a", "b"], Preprocessing(128, 128, (0, 0, 0), (1, 1, 1)))
+    spec = ModelConfig(name, channels, ["a", "b"], Preprocessing(128, 128, (0, 0, 0), (1, 1, 1)))
     images = torch.randint(256, (2, 128, 128, 3), dtype=torch.uint8)
     assert len(grad_cam(Classifier(spec, backbone), images)) == 2 * has_map
 

@@ -17,8 +17,8 @@ from support import command, draw_domain, predictions_of, run_stages
 
 import induda
 from induda import InputError
-from induda.commands.export import export
-from induda.commands.predict import predict
+from induda.cli.export import export
+from induda.cli.predict import predict
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 

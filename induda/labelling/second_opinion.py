@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.class_mix import pull_toward
+from induda.labelling.class_mix import pull_toward
+from induda.labelling.graph import NEIGHBOURS, smooth
+from induda.labelling.refinement import Space
 from induda.method.classwise import class_means, sample_per_class
-from induda.method.graph import NEIGHBOURS, smooth
-from induda.method.refinement import Space
 
 MOST_ANCHORS = 3000  # of each domain, which bounds the kernel matrix
 SHARPNESS = 2.0

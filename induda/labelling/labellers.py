@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from induda.labelling.candidates import best_candidate
+from induda.labelling.graph import neighbour_graph
+from induda.labelling.refinement import Space, known_scatter
+from induda.labelling.second_opinion import second_opinion
 from induda.method.blocks import join_blocks
-from induda.method.candidates import best_candidate
 from induda.method.classwise import class_means, sample_per_class
-from induda.method.graph import neighbour_graph
 from induda.method.kmeans import spherical_kmeans
-from induda.method.refinement import Space, known_scatter
-from induda.method.second_opinion import second_opinion
 
 DIMENSIONS = 512
 MOST_SOURCE_IMAGES = 12_000

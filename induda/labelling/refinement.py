@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.class_mix import as_mix, pull_toward, shares_of
+from induda.labelling.class_mix import as_mix, pull_toward, shares_of
+from induda.labelling.graph import smooth
 from induda.method.classwise import class_means, nearest_share
-from induda.method.graph import smooth
 
 PASSES = 8
 TEMPERATURE = 0.05

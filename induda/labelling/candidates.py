@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.class_mix import as_mix, evenness, shares_of
-from induda.method.graph import smooth
-from induda.method.refinement import Refined, Space, refine
+from induda.labelling.class_mix import as_mix, evenness, shares_of
+from induda.labelling.graph import smooth
+from induda.labelling.refinement import Refined, Space, refine
 
 # Evenness of the source centres' votes, over which the preference for equal sizes fades in
 UNEVEN, EVEN = 0.89, 0.92

@@ -5,13 +5,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from induda.method import graph, second_opinion
+from induda.labelling import graph, second_opinion
+from induda.labelling.candidates import plausibility
+from induda.labelling.labellers import LABELLERS, Evidence, refined_labeller
 from induda.method.blocks import join_blocks
-from induda.method.candidates import plausibility
 from induda.method.classwise import nearest_share, sample_per_class
 from induda.method.heads import fit_logistic, fit_ridge
 from induda.method.kmeans import spherical_kmeans
-from induda.method.labellers import LABELLERS, Evidence, refined_labeller
 
 
 def slow_kmeans(points, centres):

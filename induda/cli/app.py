@@ -42,7 +42,7 @@ def adapt(
     assignments: Assignments = None,
 ) -> None:
     """The whole job: make a project, run it, and say how it went."""
-    from induda.commands.run import adapt
+    from induda.cli.run import adapt
     from induda.project.settings import parse_assignments
 
     values = {"source": source, "target": target, **parse_assignments(assignments or [])}
@@ -75,7 +75,7 @@ def run(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project folder.")] = Path(),
 ) -> None:
     """Run or resume a project: `dvc repro`, after mending what a kill has left of DVC's files."""
-    from induda.commands.run import run
+    from induda.cli.run import run
 
     raise typer.Exit(run(folder.expanduser()))
 
@@ -86,7 +86,7 @@ def check(
     target: Annotated[str | None, typer.Argument(help=_TARGET)] = None,
 ) -> None:
     """Read the images, train nothing, and say what was found."""
-    from induda.commands.check import check
+    from induda.cli.check import check
 
     check(source, target)
 
@@ -101,7 +101,7 @@ def predict(
     ] = None,
 ) -> None:
     """Label images: path, label and confidence."""
-    from induda.commands.predict import predict
+    from induda.cli.predict import predict
 
     predict(model, images, output and output.expanduser())
 
@@ -112,7 +112,7 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
 ) -> None:
     """Write one self-contained ONNX file, and check it against torch."""
-    from induda.commands.export import export
+    from induda.cli.export import export
 
     export(model.expanduser(), output.expanduser())
 

@@ -1,1 +1,0 @@
-"""What the commands do, beyond reading their arguments."""
