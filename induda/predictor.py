@@ -1,6 +1,7 @@
 """Prediction from a model folder. It needs neither the project, nor DVC, nor Prefect."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,8 +12,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from induda.data.decode import Unreadable, decode, read_bytes
-from induda.data.pixels import array_to_image, to_pixels
+from induda.data.decode import decode, measure, read_bytes
+from induda.data.pixels import Unreadable, to_pixels
+from induda.data.ranges import ModelRanges
 from induda.device import inference_batch, pick_device
 from induda.errors import InputError
 from induda.models.classifier import Classifier
@@ -70,15 +72,14 @@ class Predictor:
 
     def _pixels(self, image: ImageLike) -> np.ndarray:
         size = self.model.spec.preprocessing.resize
-        if isinstance(image, Image.Image):
-            return to_pixels(image, size)
+        ranges = ModelRanges({}, lambda: [measure(image)], warnings.warn)
         if not isinstance(image, str | os.PathLike):
-            return to_pixels(array_to_image(np.asarray(image)), size)
+            return to_pixels(image, size, ranges)
         path = Path(image).expanduser()
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give its images, or use `induda predict`.")
         try:
-            return decode(read_bytes(str(path)), str(path), size)
+            return decode(read_bytes(str(path)), str(path), size, ranges)
         except Unreadable as fault:
             raise InputError(f"cannot read {path}: {fault}.") from None
 

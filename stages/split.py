@@ -5,9 +5,10 @@ import sys
 from induda import layout
 from induda.console import warn
 from induda.data.classes import source_classes
-from induda.data.manifest import read_entries, usable, write_entries
+from induda.data.manifest import read_entries, write_entries
+from induda.data.ranges import describe
 from induda.data.reader import list_images
-from induda.data.survey import decode_all, skipped_notes
+from induda.data.survey import decode_all
 from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.files import read_json
@@ -22,15 +23,13 @@ def split(params: RunConfig, role: str) -> str:
 
     size = read_json(layout.PLAN_SIZE)
     with write_rows(layout.images(role), "images") as append:
-        entries = decode_all(entries, spec, size, lambda pixels: append(pixels[None]))
-    kept = usable(entries)
-    notes = skipped_notes(entries, role)
+        kept, ranges, notes = decode_all(entries, spec, role, size, lambda x: append(x[None]))
     classes = {"classes": source_classes(kept, spec)} if role == "source" else {}
     write_entries(layout.index(role), kept, {"notes": notes, **classes})
 
     for note in notes:
         warn(note)
-    return f"{len(kept)} images at {size} x {size}"
+    return f"{len(kept)} images at {size} x {size}" + (f", {describe(ranges)}" if ranges else "")
 
 
 if __name__ == "__main__":

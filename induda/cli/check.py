@@ -4,21 +4,27 @@ from collections import Counter
 
 from induda.console import say, warn
 from induda.data.classes import match_target, source_classes
-from induda.data.manifest import usable
+from induda.data.entries import Entry
 from induda.data.named import count_notes
-from induda.data.survey import content_notes, decode_all, skipped_notes, survey
+from induda.data.ranges import describe
+from induda.data.survey import content_notes, decode_all, survey
 
-_SIZE = 16  # decoding finds the same faults at any size
+_SIZE = 256  # at a much smaller one, fine textures would seem blank
 
 
 def check(source_spec: str, target_spec: str | None) -> None:
+    notes = []
+
+    def decoded(entries: list[Entry], spec: str, role: str) -> list[Entry]:
+        found = decode_all(entries, spec, role, _SIZE, keep=lambda pixels: None)
+        notes.extend(count_notes(spec, entries) + found.notes)
+        if found.ranges:
+            say(f"The {role}'s values: {describe(found.ranges)}")
+        return found.entries
+
     source, target = survey(source_spec, target_spec)
-    source = decode_all(source, source_spec, _SIZE, keep=lambda pixels: None)
-    notes = count_notes(source_spec, source) + skipped_notes(source, "source")
-    if target_spec:
-        target = decode_all(target, target_spec, _SIZE, keep=lambda pixels: None)
-        notes += count_notes(target_spec, target) + skipped_notes(target, "target")
-    source, target = usable(source), usable(target)
+    source = decoded(source, source_spec, "source")
+    target = decoded(target, target_spec, "target") if target_spec else []
     classes = source_classes(source, source_spec)
 
     in_source = Counter(entry.label for entry in source)

@@ -10,10 +10,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from induda.cli.outputs import own_output, require_replaceable
 from induda.console import say
 from induda.errors import IndudaError, InputError
 from induda.models.classifier import Classifier
-from induda.storage.files import FORMAT, written_aside
+from induda.storage.files import FORMAT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its own switch comes after its first event
 
@@ -30,9 +31,10 @@ class _Exported(nn.Module):
         return self.model(self.model.crop(images)).softmax(1)
 
 
-def export(folder: Path, output: Path) -> None:
+def export(folder: Path, output: Path, force: bool = False) -> None:
     if output.suffix.lower() != ".onnx":
         raise InputError(f"{output} must end in .onnx.")
+    require_replaceable(output, force)
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError(
             "export needs the `onnx` extra: `pip install onnx onnxruntime onnxscript`."
@@ -65,7 +67,7 @@ def export(folder: Path, output: Path) -> None:
         classes=json.dumps(model.spec.classes),
         input=f"RGB from 0 to 1, squashed to {side} x {side} with antialiased bilinear resizing",
     )
-    with written_aside(output) as partial:
+    with own_output(output, force) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())
         difference = _largest_difference(partial, network, samples)
         if not difference <= TOLERANCE:

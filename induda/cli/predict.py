@@ -14,13 +14,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from induda import load
+from induda.cli.outputs import own_output, require_replaceable
 from induda.console import progress, say, warn
-from induda.data.decode import Unreadable, configure_pillow, decode, read_bytes
-from induda.data.entries import Entry, as_text, is_image_name
+from induda.data.decode import decode, measure, own_pillow_settings, read_bytes
+from induda.data.entries import Entry, as_text, is_image_name, path_of
+from induda.data.pixels import Unreadable, is_blank
+from induda.data.ranges import ModelRanges
 from induda.data.reader import require_reachable, stream_images
-from induda.data.survey import MAX_SKIPPED_SHARE
+from induda.data.survey import MAX_SKIPPED_SHARE, blank_notes
 from induda.errors import InputError
-from induda.storage.files import written_aside
 from induda.threads import in_threads
 
 SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence", pa.float32())])
@@ -28,30 +30,32 @@ SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence"
 Row = tuple[str, str, float]
 
 
-def predict(model: Path, specs: Sequence[str], output: Path | None) -> None:
+@own_pillow_settings()
+def predict(model: Path, specs: Sequence[str], output: Path | None, force: bool = False) -> None:
     for spec in specs:
         require_reachable(spec)
-        if output and Path(spec).expanduser().resolve() == output.resolve():
+        if output and path_of(spec).resolve() == output.resolve():
             raise InputError(f"{output} is also an input. Choose another file to write.")
     if output and output.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{output} must end in .csv or .parquet.")
-    if output and output.is_dir():
-        raise InputError(f"{output} is a folder. Name a file to write.")
-    configure_pillow()
+    if output:
+        require_replaceable(output, force)
     predictor = load(model)
     size = predictor.model.spec.preprocessing.resize
     total = sum(1 for _ in _entries(specs))
     paths: deque[str] = deque()
-    skipped = 0
+    blank: deque[str] = deque(maxlen=3)
+    skipped = blanks = 0
+    ranges = ModelRanges({}, lambda: in_threads(measure, (e.file for e in _entries(specs))), warn)
 
     def read(entry: Entry) -> tuple[Entry, np.ndarray | Unreadable]:
         try:
-            return entry, decode(read_bytes(entry.file), entry.path, size)
+            return entry, decode(read_bytes(entry.file), entry.path, size, ranges)
         except Unreadable as fault:
             return entry, fault
 
     def pixels() -> Iterator[np.ndarray]:
-        nonlocal skipped
+        nonlocal skipped, blanks
         with progress("Predicting", total) as advance:
             for entry, found in in_threads(read, _entries(specs)):
                 advance(1)
@@ -60,12 +64,17 @@ def predict(model: Path, specs: Sequence[str], output: Path | None) -> None:
                     skipped += 1
                 else:
                     paths.append(entry.path)
+                    if is_blank(found):
+                        blank.append(entry.path)
+                        blanks += 1
                     yield found
 
     rows = ((paths.popleft(), *prediction) for prediction in predictor.classify(pixels()))
     if not (first := next(rows, None)):
         raise InputError(f"none of the {total} images could be read.")
-    _write(chain([first], rows), output)
+    _write(chain([first], rows), output, force)
+    for note in blank_notes(list(blank), blanks, total - skipped, "input"):
+        warn(note)
     if output:
         say(f"{total - skipped} predictions are in {output}.", stderr=True)
     if skipped > MAX_SKIPPED_SHARE * total:
@@ -87,11 +96,11 @@ def _entries(specs: Sequence[str]) -> Iterator[Entry]:
     return chain.from_iterable(map(of, specs))
 
 
-def _write(rows: Iterator[Row], output: Path | None) -> None:
+def _write(rows: Iterator[Row], output: Path | None, force: bool) -> None:
     if output is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         return _write_csv(rows, sys.stdout)
-    with written_aside(output) as partial:
+    with own_output(output, force) as partial:
         if output.suffix.lower() == ".csv":
             with partial.open("w", encoding="utf-8", newline="") as file:
                 return _write_csv(rows, file)

@@ -1,6 +1,8 @@
 """One image of a domain, as every form of input lists it."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 READABLE_SUFFIXES = tuple(
@@ -23,6 +25,16 @@ class Entry(NamedTuple):
     @property
     def folders(self) -> list[str]:
         return self.path.split("/")[:-1]
+
+
+def split_columns(spec: str) -> tuple[str, str]:
+    """`t.csv::species` as the path `t.csv`, and `::species`, which names the table's columns."""
+    found = re.fullmatch(r"(.*?\.(?:csv|tsv|jsonl|parquet))(::.*)", spec, re.IGNORECASE)
+    return (found[1], found[2]) if found else (spec, "")
+
+
+def path_of(spec: str) -> Path:
+    return Path(split_columns(spec)[0]).expanduser()
 
 
 def is_image_name(name: str) -> bool:

@@ -31,7 +31,7 @@ def with_hashes(entries: list[Entry], spec: str) -> list[Entry]:
 
     Hashes are remembered by each file's size and times, so unchanged files are not read again.
     """
-    memory_file = cached("hashes", Path(spec).expanduser())
+    memory_file = cached("listings", Path(spec).expanduser())
     memory: Memory = {}
     with suppress(OSError, msgspec.DecodeError):
         memory = msgspec.msgpack.decode(memory_file.read_bytes(), type=Memory)
@@ -58,9 +58,8 @@ def _state(file: str) -> str:
 
 def _inspect(entries: list[Entry]) -> list[tuple[Entry, tuple[str, str | None]]]:
     # Imported here, because a run with nothing to do would spend longest on Pillow and NumPy
-    from induda.data.decode import Unreadable, configure_pillow, open_image, read_bytes
-
-    configure_pillow()
+    from induda.data.decode import open_image, own_pillow_settings, read_bytes
+    from induda.data.pixels import Unreadable
 
     def inspect(entry: Entry) -> tuple[Entry, tuple[str, str | None]]:
         try:
@@ -71,7 +70,7 @@ def _inspect(entries: list[Entry]) -> list[tuple[Entry, tuple[str, str | None]]]
         return entry, (content_hash(content), None)
 
     found = []
-    with progress("Listing images", len(entries)) as advance:
+    with own_pillow_settings(), progress("Listing images", len(entries)) as advance:
         for result in in_threads(inspect, entries):
             found.append(result)
             advance(1)

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 from PIL import ExifTags, Image
 
+from induda.data.ranges import Extremes, Range, Ranges
 from induda.errors import InputError
 
 _UPRIGHT = {
@@ -18,39 +19,58 @@ _UPRIGHT = {
 }
 
 
-def to_pixels(image: Image.Image, size: int) -> np.ndarray:
+class Unreadable(InputError):
+    """An image that is skipped. The message says why."""
+
+
+def to_pixels(image: Image.Image | np.ndarray, size: int, ranges: Ranges) -> np.ndarray:
     """Upright, on white, and squashed to uint8 of shape (size, size, 3)."""
+    if isinstance(image, np.ndarray):
+        image = _from_array(image, ranges)
     image.load()
-    turn = _upright_turn(image)
-    if image.mode.startswith(("I", "F")):
-        image = _to_8_bits(image)
+    turn = upright_turn(image)
+    if storage := _storage(image):
+        values, (black, white) = np.asarray(image), ranges[storage]
+        if "transparency" in image.info:
+            values = np.where(values == image.info["transparency"], white, values)
+        image = to_8_bits(values, (black, white))
+    elif (image.format, image.mode) == ("TIFF", "RGBA") and not _is_alpha(image.getchannel("A")):
+        image = image.convert("RGB")
     if turn is not None:
         image = image.transpose(turn)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
     if image.mode != "RGB":
         image = image.convert("RGB")
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
 
 
-def array_to_image(array: np.ndarray) -> Image.Image:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
-        raise InputError(f"an image must have shape (H, W) or (H, W, channels), not {array.shape}.")
-    if array.dtype != np.uint8:
-        white = 65535 if array.dtype == np.uint16 else 255 if array.dtype.kind in "iu" else 1
-        if not (array.min() >= 0 and array.max() <= white):
-            raise InputError(
-                f"an image of {array.dtype} must lie between 0 and {white}, and this one runs "
-                f"from {array.min()} to {array.max()}. Give it unnormalised, or as uint8."
-            )
-        array = (array * (255 / white)).round().astype(np.uint8)
-    return Image.fromarray(array)
+def extremes(image: Image.Image | np.ndarray) -> Extremes | None:
+    """The lowest and highest value of an image that needs a range."""
+    if not (storage := _storage(image)):
+        return None
+    values = np.asarray(image)
+    values = values[np.isfinite(values)]
+    return Extremes(storage, float(values.min()), float(values.max())) if values.size else None
 
 
-def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+def is_blank(pixels: np.ndarray) -> bool:
+    """Nearly one colour, as 12 bits are when they are taken for 16."""
+    return all(np.ptp(pixels[..., channel]) <= 16 for channel in range(3))
+
+
+def to_8_bits(values: np.ndarray, range_: Range) -> Image.Image:
+    black, white = range_
+    with np.errstate(over="ignore"):
+        scaled = (values.astype(np.float32) - black) * (255 / (white - black))
+    scaled = np.nan_to_num(scaled, copy=False, posinf=255, neginf=0)
+    if np.mean((scaled < -255) | (scaled > 510)) > 0.05:
+        raise Unreadable(f"its values lie far outside the range of {black:g} to {white:g}")
+    return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
+
+
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
     """Not `exif_transpose`, which writes all tags out again and fails on a camera's bad ones."""
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
@@ -58,12 +78,36 @@ def _upright_turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    is_16_bits = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
-    # Other modes state no range. Processing often overshoots a little, which is clipped
-    ranges = (65535,) if is_16_bits else (1, 255, 65535)
-    white = next((top for top in ranges if values.max() <= 2 * top), values.max())
-    if "transparency" in image.info:
-        values = np.where(values == image.info["transparency"], white, values)
-    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+def _storage(image: Image.Image | np.ndarray) -> str | None:
+    """The storage type, or None for 8 bits."""
+    if isinstance(image, np.ndarray):
+        if image.dtype.kind == "u" and image.itemsize <= 2:
+            return "uint16" if image.itemsize == 2 else None
+        return "int32" if image.dtype.kind in "iu" else "float32"
+    if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
+        return "uint16"
+    return {"I": "int32", "F": "float32"}.get(image.mode)
+
+
+def _from_array(array: np.ndarray, ranges: Ranges) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
+        raise InputError(f"an image must have shape (H, W) or (H, W, channels), not {array.shape}.")
+    if not (storage := _storage(array)):
+        return Image.fromarray(array)
+    if storage == "uint16" or storage in ranges:
+        return to_8_bits(array, ranges[storage])
+    white = 255 if storage == "int32" else 1  # beyond that, an array is most often normalised
+    if not (array.min() >= 0 and array.max() <= white):
+        raise InputError(
+            f"an image of {array.dtype} must lie between 0 and {white}, and this one runs "
+            f"from {array.min()} to {array.max()}. Give it unnormalised, or as uint8."
+        )
+    return to_8_bits(array, (0, white))
+
+
+def _is_alpha(band: Image.Image) -> bool:
+    """Writers mark any fourth band as alpha, infrared too. A real one is mostly clear or opaque."""
+    counts = band.histogram()
+    return counts[255] > 0 and counts[0] + counts[255] > sum(counts) / 2

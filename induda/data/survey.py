@@ -3,12 +3,13 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from induda.console import progress
 from induda.data import classes as names
 from induda.data.entries import Entry
 from induda.data.manifest import content_hash, usable, with_hashes
+from induda.data.ranges import DomainRanges, Range
 from induda.data.reader import list_images, require_reachable
 from induda.data.roots import refuse_source_root, refuse_target_root
 from induda.errors import IndudaError, InputError
@@ -45,13 +46,20 @@ def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list
     return source, target
 
 
-def decode_all(
-    entries: list[Entry], spec: str, size: int, keep: Callable[["np.ndarray"], object]
-) -> list[Entry]:
-    """Hand each usable image's pixels to `keep`, and return the entries with the problems found."""
-    from induda.data.decode import Unreadable, configure_pillow, decode, read_bytes
+class Decoded(NamedTuple):
+    entries: list[Entry]  # the usable ones, in the order of their pixels
+    ranges: dict[str, Range]
+    notes: list[str]
 
-    configure_pillow()
+
+def decode_all(
+    entries: list[Entry], spec: str, role: str, size: int, keep: Callable[["np.ndarray"], object]
+) -> Decoded:
+    """Hand the pixels of each usable image of a domain to `keep`."""
+    from induda.data.decode import decode, measure, own_pillow_settings, read_bytes
+    from induda.data.pixels import Unreadable, is_blank
+
+    ranges = DomainRanges(lambda: in_threads(measure, (e.file for e in usable(entries))))
 
     def read(entry: Entry) -> tuple[Entry, "np.ndarray | None"]:
         if entry.problem:
@@ -63,19 +71,32 @@ def decode_all(
         if content_hash(content) != entry.hash:
             raise IndudaError(f"{entry.path} changed during the run. Run the same command again.")
         try:
-            return entry, decode(content, entry.path, size)
+            return entry, decode(content, entry.path, size, ranges)
         except Unreadable as fault:
             return entry._replace(problem=str(fault)), None
 
-    decoded = []
-    with progress(f"Decoding {spec}", len(entries)) as advance:
+    decoded, blank = [], []
+    with own_pillow_settings(), progress(f"Decoding {spec}", len(entries)) as advance:
         for entry, pixels in in_threads(read, entries):
             if pixels is not None:
                 keep(pixels)
+                if is_blank(pixels):
+                    blank.append(entry.path)
             decoded.append(entry)
             advance(1)
     require_most_usable(decoded, spec)
-    return decoded
+    kept = usable(decoded)
+    notes = _skipped_notes(decoded, role) + blank_notes(blank, len(blank), len(kept), role)
+    return Decoded(kept, dict(sorted(ranges.items())), notes)
+
+
+def blank_notes(examples: list[str], count: int, total: int, role: str) -> list[str]:
+    if count <= MAX_SKIPPED_SHARE * total:
+        return []
+    return [
+        f"{count} of the {role}'s {total} images are nearly one colour, such as "
+        f"{', '.join(sorted(examples)[:3])}. Look at their range of values and their transparency."
+    ]
 
 
 def require_most_usable(entries: list[Entry], spec: str) -> None:
@@ -87,11 +108,16 @@ def require_most_usable(entries: list[Entry], spec: str) -> None:
         )
 
 
-def skipped_notes(entries: list[Entry], role: str) -> list[str]:
-    skipped = [_with_problem(entry) for entry in entries if entry.problem]
-    if not skipped:
-        return []
-    return [f"{len(skipped)} of the {role}'s images skipped: {_few(skipped, 20)}."]
+def _skipped_notes(entries: list[Entry], role: str) -> list[str]:
+    notes = []
+    if skipped := [_with_problem(entry) for entry in entries if entry.problem]:
+        notes.append(f"{len(skipped)} of the {role}'s images skipped: {_few(skipped, 20)}.")
+    left = {entry.label for entry in usable(entries)}
+    if lost := {entry.label for entry in entries if entry.label and entry.label not in left}:
+        notes.append(
+            f"Classes that the {role} lacks, as all their images were skipped: {_few(lost)}."
+        )
+    return notes
 
 
 def content_notes(source: list[Entry], target: list[Entry], classes: list[str]) -> list[str]:

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps, PngImagePlugin
 
-from induda.data.decode import Unreadable, configure_pillow, decode
+from induda.data.decode import decode, own_pillow_settings
 from induda.data.pixels import to_pixels
 from induda.errors import InputError
 
 RED, BLUE, WHITE = (220, 30, 30), (30, 30, 220), (255, 255, 255)
+FULL = {"uint16": (0, 65535), "float32": (0, 1)}
 
 
 def halves(top=RED, bottom=BLUE, size=(64, 64), mode="RGB"):
@@ -21,7 +22,7 @@ def colours(image, kind, **options):
     """Of the decoded image's top and bottom."""
     file = io.BytesIO()
     image.save(file, kind, **options)
-    pixels = decode(file.getvalue(), "x", 16)
+    pixels = decode(file.getvalue(), "x", 16, FULL)
     assert pixels.shape == (16, 16, 3) and pixels.dtype == np.uint8
     return np.array([pixels[1, 8], pixels[14, 8]], dtype=int)
 
@@ -73,7 +74,7 @@ def test_sizes_and_shapes(size):
 def test_every_orientation_equals_pillows(orientation):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8))
     image.getexif()[0x0112] = orientation
-    assert np.array_equal(to_pixels(image, 16), ImageOps.exif_transpose(image))
+    assert np.array_equal(to_pixels(image, 16, FULL), ImageOps.exif_transpose(image))
 
 
 @pytest.mark.parametrize("top", [1.0, 1.02])
@@ -91,8 +92,8 @@ def test_a_changed_byte_gives_pixels_or_a_reason(kind):
         content = bytearray(file.getvalue())
         content[place] ^= 0x55
         try:
-            outcomes.add(decode(bytes(content), "x", 8).shape)
-        except (Unreadable, InputError):
+            outcomes.add(decode(bytes(content), "x", 8, FULL).shape)
+        except InputError:
             outcomes.add("refused")
     assert outcomes == {(8, 8, 3), "refused"}
 
@@ -113,8 +114,8 @@ def test_16_bits_keep_their_transparency():
     assert colours(image, "PNG", transparency=0) == near([40] * 3, WHITE)
 
 
+@own_pillow_settings()
 def test_a_long_editing_history_costs_no_image():
-    configure_pillow()
     history = PngImagePlugin.PngInfo()
     history.add_text("XML:com.adobe.xmp", "x" * 2_000_000, zip=True)
     assert colours(halves(), "PNG", pnginfo=history) == near(RED, BLUE)
@@ -125,5 +126,5 @@ def test_a_large_jpeg_is_close_to_its_whole_decoding(side):
     grain = np.random.default_rng(0).integers(0, 256, (side // 4, side // 4, 3), dtype=np.uint8)
     file = io.BytesIO()
     Image.fromarray(grain).resize((side, side)).save(file, "JPEG", quality=90)
-    whole = to_pixels(Image.open(file), 256).astype(int)
-    assert np.abs(decode(file.getvalue(), "x", 256) - whole).mean() < 4  # 10 with no margin
+    whole = to_pixels(Image.open(file), 256, FULL).astype(int)
+    assert np.abs(decode(file.getvalue(), "x", 256, FULL) - whole).mean() < 4  # 10 with no margin

@@ -18,6 +18,7 @@ from support import command, draw_domain, predictions_of, run_stages
 import induda
 from induda import InputError
 from induda.cli.export import export
+from induda.cli.outputs import require_replaceable
 from induda.cli.predict import predict
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -118,8 +119,23 @@ def test_the_command_names_what_it_skips_and_overwrites_no_input(model, shapes, 
     with pytest.raises(InputError, match="also an input"):
         predict(model, [str(tmp_path / "t.csv")], tmp_path / "t.csv")
     with pytest.raises(InputError, match="none of the 1 images"):
-        predict(model, [str(images / "bar/broken.png")], tmp_path / "t.csv")
+        predict(model, [str(images / "bar/broken.png")], tmp_path / "t.csv", force=True)
     assert (tmp_path / "t.csv").read_text() == "path\nimages/bar/0-0.png\n"
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.parquet"])
+def test_the_command_replaces_only_its_own_unedited_output(model, shapes, tmp_path, name):
+    output = tmp_path / name
+    for images in shapes:
+        predict(model, [str(images)], output)
+    ours = output.read_bytes()
+    for theirs in (b"path,label,confidence\na.png,bar,1.0000\n", ours.replace(b"bar", b"rod")):
+        output.write_bytes(theirs)
+        with pytest.raises(InputError, match="--force"):
+            predict(model, [str(shapes[1])], output)
+        assert output.read_bytes() == theirs
+    predict(model, [str(shapes[1])], output, force=True)
+    assert output.read_bytes() == ours
 
 
 def test_names_stay_text_in_csv(tmp_path, capsys):
@@ -146,7 +162,11 @@ def test_the_model_stands_alone_and_leaves_pillow_as_it_was(model, shapes, tmp_p
 
 @pytest.mark.slow
 def test_onnx_is_one_file_with_the_class_names_and_no_local_path(model, tmp_path):
-    export(model, tmp_path / "m.onnx")
+    (tmp_path / "m.onnx").write_bytes(b"the user's own")
+    with pytest.raises(InputError, match="--force"):
+        export(model, tmp_path / "m.onnx")
+    export(model, tmp_path / "m.onnx", force=True)
+    require_replaceable(tmp_path / "m.onnx", force=False)
     assert [file.name for file in tmp_path.iterdir()] == ["m.onnx"]
     exported = onnx.load(tmp_path / "m.onnx")
     metadata = {entry.key: entry.value for entry in exported.metadata_props}
