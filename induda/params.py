@@ -104,5 +104,6 @@ class RunConfig(Section, frozen=True):
 
     @property
     def stored_size(self) -> int:
-        """Side of a stored image, whose centre is the input: 256 for 224. Tiny ones stay whole."""
-        return self.input_size if self.input_size <= 32 else self.input_size * 8 // 7
+        """Side of a stored image, whose centre is the input: 256 for 224."""
+        whole = self.input_size <= 32 or "siglip" in self.backbone  # which was trained uncropped
+        return self.input_size if whole else self.input_size * 8 // 7

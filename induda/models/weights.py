@@ -12,6 +12,10 @@ from induda.params import DIGITS_CNN
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 _HUB_FILE = "model.safetensors"
+# For where timm's own repository cannot be reached. These are larger: they hold a text model too
+_COPIES = {
+    "vit_base_patch16_siglip_224.v2_webli": ("timm/ViT-B-16-SigLIP2", "open_clip_model.safetensors")
+}
 
 
 def weights_file(backbone: str, local: str | None = None) -> Path | None:
@@ -26,23 +30,27 @@ def weights_file(backbone: str, local: str | None = None) -> Path | None:
     # Most names are also their repository's, which spares the import of timm
     if found := _on_disk(f"timm/{backbone}", _HUB_FILE):
         return found
+    if backbone in _COPIES and (found := _on_disk(*_COPIES[backbone])):
+        return found
     config = timm_config(backbone)
-    name = config.hf_hub_filename or _HUB_FILE
     remedy = "Set the parameter `weights` to a local .safetensors or .pth file of this model."
     if not config.hf_hub_id:
         where = f"only at {config.url}" if config.url else "nowhere"
         raise InputError(f"timm has pretrained weights for {backbone} {where}. {remedy}")
-    if found := _on_disk(config.hf_hub_id, name):
+    own = config.hf_hub_id, config.hf_hub_filename or _HUB_FILE
+    if found := _on_disk(*own):
         return found
     from huggingface_hub import hf_hub_download
 
-    try:
-        return Path(hf_hub_download(config.hf_hub_id, name))
-    except Exception as fault:  # the hub's client lets several HTTP libraries' errors through
-        raise IndudaError(
-            f"could not fetch the weights of {backbone} ({gist(fault)}). They are "
-            f"{name} at https://huggingface.co/{config.hf_hub_id}. {remedy}"
-        ) from None
+    for place in filter(None, (own, _COPIES.get(backbone))):
+        try:
+            return Path(hf_hub_download(*place))
+        except Exception as fault:  # the hub's client lets several HTTP libraries' errors through
+            cause = gist(fault)
+    raise IndudaError(
+        f"could not fetch the weights of {backbone} ({cause}). They are "
+        f"{own[1]} at https://huggingface.co/{own[0]}. {remedy}"
+    )
 
 
 def local_weights_hash(local: str | None) -> str | None:

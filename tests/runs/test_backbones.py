@@ -174,3 +174,20 @@ def test_weights_that_cannot_be_fetched_say_how_to_supply_them(monkeypatch):
 def test_an_unknown_backbone_is_refused(name):
     with pytest.raises(InputError, match="unknown `backbone`"):
         weights_file(name)
+
+
+def test_siglip_comes_from_the_larger_copy_only_where_its_own_repository_fails(monkeypatch):
+    name, reachable, asked = "vit_base_patch16_siglip_224.v2_webli", ["timm/ViT-B-16-SigLIP2"], []
+
+    def download(repository, file):
+        asked.append(repository)
+        return f"{reachable[reachable.index(repository)]}/{file}"
+
+    monkeypatch.setattr(weights_module, "_on_disk", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert weights_file(name).name == "open_clip_model.safetensors"
+    reachable.append(f"timm/{name}")
+    assert weights_file(name).name == "model.safetensors"
+    monkeypatch.setattr(weights_module, "_on_disk", lambda r, f: f if "SigLIP2" in r else None)
+    assert weights_file(name) == "open_clip_model.safetensors"
+    assert len(asked) == 3
