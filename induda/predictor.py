@@ -33,7 +33,7 @@ class Predictor:
     def __init__(self, model: Classifier) -> None:
         self.model = model
         self._fast = model.for_inference()
-        self.batch_size = inference_batch(model.device, model.spec.preprocessing.crop)
+        self.batch_size = inference_batch(model.device, model.config.preprocessing.crop)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Predictor":
@@ -41,7 +41,7 @@ class Predictor:
 
     @property
     def classes(self) -> list[str]:
-        return self.model.spec.classes
+        return self.model.config.classes
 
     def predict(self, images: ImageLike | Iterable[ImageLike]) -> list[Prediction]:
         """One prediction an image, in order.
@@ -71,7 +71,7 @@ class Predictor:
         return self._fast.head(self._fast.features(pixels))
 
     def _pixels(self, image: ImageLike) -> np.ndarray:
-        size = self.model.spec.preprocessing.resize
+        size = self.model.config.preprocessing.resize
         ranges = ModelRanges({}, lambda: [measure(image)], warnings.warn)
         if not isinstance(image, str | os.PathLike):
             return to_pixels(image, size, ranges)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from induda.labelling.class_mix import shares_of
-from induda.method.probes import mean_class_accuracy
+from induda.training.probes import mean_class_accuracy
 from induda.training.rounds import History
 
 UNLABELLED = -1

@@ -2,9 +2,9 @@
 
 from induda import layout
 from induda.device import start_stage
-from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
 from induda.models.domains import TwoDomainModel
+from induda.models.heads import stored_logits
 from induda.params import RunConfig
 from induda.stages._run import leave_blank, run
 from induda.storage.tensors import write_tensors

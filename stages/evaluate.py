@@ -7,10 +7,10 @@ from induda import layout, scoring
 from induda.data.classes import match_target
 from induda.data.manifest import read_entries
 from induda.device import start_stage
-from induda.method.heads import stored_logits
 from induda.models.classifier import Classifier
 from induda.models.close_calls import CloseCalls
 from induda.models.domains import TwoDomainModel
+from induda.models.heads import stored_logits
 from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.files import write_json
@@ -45,7 +45,7 @@ def evaluate(params: RunConfig) -> str:
     confidence, predictions = logits.cpu().softmax(1).max(1)
     source_only = first_logits.argmax(1).cpu() if params.rounds else predictions
 
-    classes = model.spec.classes
+    classes = model.config.classes
     target, _ = read_entries(layout.index("target"))
     true_labels = match_target(target, read_entries(layout.index("source"))[0], classes)
     numbers = {name: number for number, name in enumerate(classes)}

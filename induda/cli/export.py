@@ -43,7 +43,7 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
         raise InputError(f"{folder} is above 2 GB, which is the most that one ONNX file can hold.")
     network = _Exported(model).eval().requires_grad_(False)
-    side = model.spec.preprocessing.resize
+    side = model.config.preprocessing.resize
     # Smooth like photographs, to which a model answers less evenly than to noise
     coarse = torch.rand(5, 3, 6, 6, generator=torch.Generator().manual_seed(0))
     samples = nn.functional.interpolate(coarse, side, mode="bilinear")
@@ -64,7 +64,7 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
     program.model.metadata_props.update(
         format=str(FORMAT),
-        classes=json.dumps(model.spec.classes),
+        classes=json.dumps(model.config.classes),
         input=f"RGB from 0 to 1, squashed to {side} x {side} with antialiased bilinear resizing",
     )
     with own_output(output, force) as partial:

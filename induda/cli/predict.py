@@ -41,7 +41,7 @@ def predict(model: Path, specs: Sequence[str], output: Path | None, force: bool 
     if output:
         require_replaceable(output, force)
     predictor = load(model)
-    size = predictor.model.spec.preprocessing.resize
+    size = predictor.model.config.preprocessing.resize
     total = sum(1 for _ in _entries(specs))
     paths: deque[str] = deque()
     blank: deque[str] = deque(maxlen=3)

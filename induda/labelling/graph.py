@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from induda.method.blocks import join_blocks
+from induda.tensor_ops import join_blocks
 
 NEIGHBOURS = 8
 ONE_SIDED_WEIGHT = 0.1  # of an edge that only one of its two images chose

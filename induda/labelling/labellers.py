@@ -11,9 +11,8 @@ from induda.labelling.candidates import best_candidate
 from induda.labelling.graph import neighbour_graph
 from induda.labelling.refinement import Space, known_scatter
 from induda.labelling.second_opinion import second_opinion
-from induda.method.blocks import join_blocks
-from induda.method.classwise import class_means, sample_per_class
 from induda.method.kmeans import spherical_kmeans
+from induda.tensor_ops import class_means, join_blocks, sample_per_class
 
 DIMENSIONS = 512
 MOST_SOURCE_IMAGES = 12_000

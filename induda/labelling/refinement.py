@@ -8,7 +8,7 @@ from torch import Tensor
 
 from induda.labelling.class_mix import as_mix, pull_toward, shares_of
 from induda.labelling.graph import smooth
-from induda.method.classwise import class_means, nearest_share
+from induda.tensor_ops import class_means, nearest_share
 
 PASSES = 8
 TEMPERATURE = 0.05

@@ -11,7 +11,7 @@ from torch import Tensor
 from induda.labelling.class_mix import pull_toward
 from induda.labelling.graph import NEIGHBOURS, smooth
 from induda.labelling.refinement import Space
-from induda.method.classwise import class_means, sample_per_class
+from induda.tensor_ops import class_means, sample_per_class
 
 MOST_ANCHORS = 3000  # of each domain, which bounds the kernel matrix
 SHARPNESS = 2.0

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from induda.method.distances import Distance
 from induda.method.flows import Pair
-from induda.method.heads import LABEL_SMOOTHING
 
 # From the live features (2, P, K, D), and a way to get the ideal ones, to the two batches that
 # the distance brings together
@@ -36,6 +35,7 @@ def alignment_losses(
     pairing: Pairing,
     distance: Distance,
     on_softmax: bool,
+    smoothing: float = 0.0,
 ) -> dict[str, Tensor]:
     """Cross-entropy on the source and on the pseudo-labelled target, and the alignment term."""
     labels = classes[:, None].expand(live.shape[1:3]).flatten()
@@ -47,7 +47,7 @@ def alignment_losses(
         y_outputs = y_outputs if y.requires_grad else y_outputs.detach()  # ideals are targets
         align = align + distance(head(x).softmax(-1), y_outputs).sum()
     return {
-        "source": F.cross_entropy(source_logits, labels, label_smoothing=LABEL_SMOOTHING),
-        "target": F.cross_entropy(target_logits, labels, label_smoothing=LABEL_SMOOTHING),
+        "source": F.cross_entropy(source_logits, labels, label_smoothing=smoothing),
+        "target": F.cross_entropy(target_logits, labels, label_smoothing=smoothing),
         "align": align,
     }

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.classwise import class_means
+from induda.tensor_ops import class_means
 
 
 def spherical_kmeans(

@@ -18,7 +18,7 @@ from induda.models.layers import Step, chain_of, fold_batch_norm
 from induda.storage.files import FORMAT, read_json, refusing_damage, require_format, write_json
 from induda.storage.tensors import read_tensors, write_tensors
 
-SPEC_FILE = "model.json"
+CONFIG_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
 Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
@@ -47,15 +47,15 @@ class Classifier(nn.Module):
     std: Tensor
     scale: Tensor
 
-    def __init__(self, spec: ModelConfig, backbone: nn.Module) -> None:
+    def __init__(self, config: ModelConfig, backbone: nn.Module) -> None:
         super().__init__()
-        self.spec = spec
+        self.config = config
         self.backbone = backbone
-        self.head = nn.Linear(spec.channels, len(spec.classes))
+        self.head = nn.Linear(config.channels, len(config.classes))
         # Brings any backbone's features to one size, so that one set of rates serves them all
         self.register_buffer("scale", torch.ones(()))
         for name in ("mean", "std"):
-            colour = torch.tensor(getattr(spec.preprocessing, name))[:, None, None]
+            colour = torch.tensor(getattr(config.preprocessing, name))[:, None, None]
             self.register_buffer(name, colour, persistent=False)
         self.eval()
 
@@ -105,8 +105,8 @@ class Classifier(nn.Module):
         return self.crop(images.permute(0, 3, 1, 2)) / 255
 
     def crop(self, images: Tensor) -> Tensor:
-        side = self.spec.preprocessing.crop
-        margin = (self.spec.preprocessing.resize - side) // 2
+        side = self.config.preprocessing.crop
+        margin = (self.config.preprocessing.resize - side) // 2
         return images[..., margin : margin + side, margin : margin + side]
 
     def place(self, device: torch.device) -> "Classifier":
@@ -124,27 +124,32 @@ class Classifier(nn.Module):
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / WEIGHTS_FILE, self.state_dict())
-        write_json(folder / SPEC_FILE, {"format": FORMAT, **msgspec.to_builtins(self.spec)})
+        write_json(folder / CONFIG_FILE, {"format": FORMAT, **msgspec.to_builtins(self.config)})
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Classifier":
-        spec_file = folder / SPEC_FILE
-        if not spec_file.is_file():
+        config_file = folder / CONFIG_FILE
+        if not config_file.is_file():
             inside = folder / layout.MODEL
             remedy = (
                 f"Give {inside}." if inside.is_dir() else f"A run writes one to {layout.MODEL}."
             )
-            raise InputError(f"{folder} is not a model folder: it has no {SPEC_FILE}. {remedy}")
-        with refusing_damage(spec_file, msgspec.ValidationError):
-            spec = msgspec.convert(require_format(spec_file, read_json(spec_file)), ModelConfig)
+            raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}. {remedy}")
+        with refusing_damage(config_file, msgspec.ValidationError):
+            config = msgspec.convert(
+                require_format(config_file, read_json(config_file)), ModelConfig
+            )
         weights, _ = read_tensors(folder / WEIGHTS_FILE)
         mismatch = InputError(
-            f"{folder}: {WEIGHTS_FILE} is not the model that {SPEC_FILE} describes."
+            f"{folder}: {WEIGHTS_FILE} is not the model that {CONFIG_FILE} describes."
         )
-        if getattr(weights.get("head.weight"), "shape", None) != (len(spec.classes), spec.channels):
+        if getattr(weights.get("head.weight"), "shape", None) != (
+            len(config.classes),
+            config.channels,
+        ):
             raise mismatch
         with torch.random.fork_rng(devices=[]):
-            model = cls(spec, build_backbone(spec.backbone, spec.preprocessing.crop))
+            model = cls(config, build_backbone(config.backbone, config.preprocessing.crop))
         try:
             model.load_state_dict(weights)
         except RuntimeError:

@@ -34,7 +34,7 @@ class CloseCalls:
         model, logits = self.model, logits.clone()
         top, pairs = logits.topk(2)
         gaps = top[:, 0] - top[:, 1]
-        size = inference_batch(model.device, model.spec.preprocessing.crop)
+        size = inference_batch(model.device, model.config.preprocessing.crop)
         for block in torch.arange(len(logits), device=logits.device).split(size):
             rows = block[gaps[block] < self.margin]
             if len(rows):

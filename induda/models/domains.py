@@ -25,7 +25,7 @@ class FineTuning(msgspec.Struct, frozen=True):
 
     @classmethod
     def settle(cls, params: ModelParams, model: Classifier) -> "FineTuning":
-        from_scratch = model.spec.backbone == DIGITS_CNN
+        from_scratch = model.config.backbone == DIGITS_CNN
         blocks = len(blocks_of(model.backbone))
         trained = params.train_blocks
         if trained == "auto":

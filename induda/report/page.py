@@ -38,7 +38,7 @@ class Run(NamedTuple):
 
 
 def render(run: Run) -> str:
-    classes = run.models[1].spec.classes
+    classes = run.models[1].config.classes
     numbers = {name: number for number, name in enumerate(classes)}
     rows = sorted(run.predictions, key=lambda row: row["row"])
     confusion = Counter(
@@ -62,7 +62,7 @@ def render(run: Run) -> str:
     return template.render(
         run=run,
         verdict=judge(run.metrics),
-        backbone=run.models[1].spec.backbone,
+        backbone=run.models[1].config.backbone,
         classes=classes,
         class_rows=_class_rows(run.shares, rows),
         doubtful=_doubtful(rows),

@@ -11,6 +11,7 @@ from induda.method.decomposition import Noise, ideal_features
 from induda.method.distances import DISTANCES
 from induda.method.flows import Pair
 from induda.models.domains import TwoDomainModel
+from induda.models.heads import LABEL_SMOOTHING
 from induda.models.layers import batch_norms, chain_of
 from induda.params import DIGITS_CNN, AlignParams, RunConfig
 from induda.training.augment import RECIPES, Recipe, augment
@@ -42,13 +43,13 @@ def train_extractor(
     noise = trained.noise
     if not settings.noise:
         noise = Noise(torch.zeros_like(noise.mean), torch.zeros_like(noise.deviation))
-    by_backbone = "digits" if model.spec.backbone == DIGITS_CNN else "photo"
+    by_backbone = "digits" if model.config.backbone == DIGITS_CNN else "photo"
     recipes = RECIPES[by_backbone if settings.augment == "auto" else settings.augment]
 
     def prepare(batch: Tensor, feed: Feed, recipe: Recipe) -> Tensor:
         if not feed.holds_images:
             return from_rows(batch)
-        size = model.spec.preprocessing.crop
+        size = model.config.preprocessing.crop
         pixels = model.centre(batch) if setup.light else augment(batch, recipe, size, setup.flip)
         return model.trunk(pixels, setup.trunk_blocks)
 
@@ -63,7 +64,7 @@ def train_extractor(
         live = domains.features(xs, xt, setup.trunk_blocks).unflatten(1, source.shape)
         pairing, distance = PAIRINGS[settings.loss], DISTANCES[settings.distance]
         return alignment_losses(
-            live, ideal, classes, model.head, pairing, distance, settings.softmax
+            live, ideal, classes, model.head, pairing, distance, settings.softmax, LABEL_SMOOTHING
         )
 
     steps = math.ceil(settings.steps * max(1, len(stored.target) / STEPS_SUIT_IMAGES))
@@ -95,7 +96,7 @@ def optimiser_for(domains: TwoDomainModel, params: AlignParams) -> Optimiser:
     """SGD for a backbone with batch norm. Without it SGD collapses, so AdamW."""
     model = domains.source
     kind: Kind
-    if model.spec.backbone == DIGITS_CNN:
+    if model.config.backbone == DIGITS_CNN:
         kind, rate, head_rate = "sgd", 1e-3, 1e-3
     elif batch_norms(model):
         kind, rate, head_rate = "sgd", 4e-3, 4e-3

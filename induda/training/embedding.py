@@ -11,11 +11,11 @@ from torch import Tensor
 from induda.console import progress
 from induda.device import inference_batch
 from induda.errors import IndudaError
-from induda.method.blocks import join_blocks
 from induda.models.classifier import Classifier
 from induda.models.domains import FineTuning
 from induda.models.layers import batch_norms
 from induda.storage.rows import write_rows
+from induda.tensor_ops import join_blocks
 from induda.training.feed import Feed, as_rows, from_rows
 
 MAX_TRUNK_BYTES = 4 * 2**30  # for one domain; a larger trunk is computed again in each round
@@ -41,7 +41,7 @@ def embed(
 ) -> Embedded:
     fast = model.for_inference()
     blocks = setup.trunk_blocks
-    size = inference_batch(model.device, model.spec.preprocessing.crop)
+    size = inference_batch(model.device, model.config.preprocessing.crop)
 
     def outputs(activations: Tensor) -> Sequence[Tensor]:
         if frozen_view:

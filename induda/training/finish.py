@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from induda.labelling.class_mix import evenness, shares_of
-from induda.method.classwise import sample_per_class
 from induda.method.flows import Flow
-from induda.method.heads import fit_ridge, stored_logits
-from induda.method.probes import MOST_PROBED, probe_halves
 from induda.models.classifier import Classifier
+from induda.models.heads import fit_ridge, stored_logits
+from induda.tensor_ops import sample_per_class
+from induda.training.probes import MOST_PROBED, probe_halves
 from induda.training.rounds import Features, History
 from induda.training.start import set_head
 
@@ -26,7 +26,7 @@ def refit_head(model: Classifier, stored: Features, pseudo_labels: Tensor) -> No
     importance = torch.full((len(labels),), 1 / len(source), device=labels.device)
     importance[len(source) :] = TARGET_WEIGHT / len(target)
     set_head(
-        model, *fit_ridge(features, labels, importance, len(model.spec.classes), RIDGE_PENALTY)
+        model, *fit_ridge(features, labels, importance, len(model.config.classes), RIDGE_PENALTY)
     )
 
 
@@ -38,7 +38,7 @@ def label_free_scores(
     predictions: Tensor,
 ) -> dict[str, float]:
     """`pseudo_labels` are the labeller's on the final features, `predictions` the final model's."""
-    classes = len(model.spec.classes)
+    classes = len(model.config.classes)
 
     def share(same: Tensor) -> float:
         return float(same.double().mean())

@@ -5,9 +5,9 @@ from torch import Tensor
 from induda import layout
 from induda.console import progress
 from induda.labelling.labellers import LABELLERS, Evidence, Labelling
-from induda.method.classwise import nearest_share
 from induda.params import LabelParams
 from induda.storage.tensors import read_tensors
+from induda.tensor_ops import nearest_share
 from induda.training.rounds import Features
 
 

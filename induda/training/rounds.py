@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from induda.method.heads import stored_logits
+from induda.models.heads import stored_logits
 from induda.storage.tensors import read_tensors, write_tensors
 
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.heads import LABEL_SMOOTHING
 from induda.models.classifier import Classifier
+from induda.models.heads import LABEL_SMOOTHING
 from induda.training.augment import RECIPES, augment
 from induda.training.feed import Feed
 from induda.training.loop import train
@@ -19,7 +19,7 @@ def train_from_scratch(
     model: Classifier, feed: Feed, labels: Tensor, steps: int, flip: bool
 ) -> None:
     def losses(images: Tensor, truth: Tensor) -> dict[str, Tensor]:
-        pixels = augment(images, RECIPES["digits"][0], model.spec.preprocessing.crop, flip)
+        pixels = augment(images, RECIPES["digits"][0], model.config.preprocessing.crop, flip)
         logits = model.head(model.features(pixels))
         return {"source": F.cross_entropy(logits, truth, label_smoothing=LABEL_SMOOTHING)}
 

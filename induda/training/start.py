@@ -8,10 +8,10 @@ from torch import Tensor
 
 from induda import layout
 from induda.errors import InputError, gist
-from induda.method.heads import feature_scale, fit_logistic
 from induda.models.backbones import build_backbone, normalisation
 from induda.models.classifier import Classifier, ModelConfig, Preprocessing
 from induda.models.domains import FineTuning
+from induda.models.heads import feature_scale, fit_logistic
 from induda.models.weights import timm_config, weights_file
 from induda.params import DIGITS_CNN
 from induda.storage.tensors import write_tensors
@@ -30,8 +30,8 @@ def pretrained_classifier(
     except (RuntimeError, AssertionError) as fault:
         own = "" if name == DIGITS_CNN else f" It was trained at {timm_config(name).input_size[1]}."
         raise InputError(f"{name} cannot take `image_size` {crop}: {gist(fault)}.{own}") from None
-    spec = ModelConfig(name, channels, classes, Preprocessing(resize, crop, *normalisation(name)))
-    return Classifier(spec, backbone).place(device)
+    config = ModelConfig(name, channels, classes, Preprocessing(resize, crop, *normalisation(name)))
+    return Classifier(config, backbone).place(device)
 
 
 @torch.no_grad()
@@ -50,7 +50,7 @@ def set_head(model: Classifier, weight: Tensor, bias: Tensor) -> None:
 
 
 def fit_head(model: Classifier, features: Tensor, labels: Tensor) -> None:
-    set_head(model, *fit_logistic(features, labels, len(model.spec.classes)))
+    set_head(model, *fit_logistic(features, labels, len(model.config.classes)))
 
 
 def embed_untouched(
@@ -61,8 +61,8 @@ def embed_untouched(
     assert embedded.frozen_view is not None
     views = {"pretrained": embedded.frozen_view}
     if name := setup.second_backbone:
-        resize, crop = model.spec.preprocessing.resize, model.spec.preprocessing.crop
-        second = pretrained_classifier(name, None, model.spec.classes, resize, crop, model.device)
+        resize, crop = model.config.preprocessing.resize, model.config.preprocessing.crop
+        second = pretrained_classifier(name, None, model.config.classes, resize, crop, model.device)
         plain = msgspec.structs.replace(setup, flip=False, trunk_blocks=0)
         views["second"] = embed(second, feed, plain, f"{what} with {name}").features
     write_tensors(folder / layout.VIEWS, views)

@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from induda.labelling import graph, second_opinion
 from induda.labelling.candidates import plausibility
 from induda.labelling.labellers import LABELLERS, Evidence, refined_labeller
-from induda.method.blocks import join_blocks
-from induda.method.classwise import nearest_share, sample_per_class
-from induda.method.heads import fit_logistic, fit_ridge
 from induda.method.kmeans import spherical_kmeans
+from induda.models.heads import fit_logistic, fit_ridge
+from induda.tensor_ops import join_blocks, nearest_share, sample_per_class
 
 
 def slow_kmeans(points, centres):

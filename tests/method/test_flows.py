@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from induda.method.decomposition import Noise, fit_noise, flow_losses, ideal_features
 from induda.method.distances import cdd
 from induda.method.flows import FLOWS, CouplingFlow
-from induda.method.probes import probe_halves
+from induda.training.probes import probe_halves
 
 
 def scrambled(flow, seed=0):

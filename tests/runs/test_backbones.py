@@ -44,7 +44,7 @@ def test_any_family_trains_and_predicts_as_timm_would(name, presets, shapes, tmp
     assert [p.label for p in found] == [row["label"] for row in rows]
 
     model = predictor.model.cpu()
-    assert model.spec.preprocessing.mean == timm.get_pretrained_cfg(name).mean
+    assert model.config.preprocessing.mean == timm.get_pretrained_cfg(name).mean
     pixels = model.centre(torch.tensor(Rows(run / "out/target/images.safetensors").take([0, 1])))
     expected = model.backbone((pixels - model.mean) / model.std) * model.scale
     assert (model.for_inference().features(pixels) - expected).norm() < 0.1 * expected.norm()

@@ -4,8 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.method.blocks import join_blocks
-from induda.method.classwise import sample_per_class
+from induda.tensor_ops import join_blocks, sample_per_class
 
 LABEL_SMOOTHING = 0.1
 # The spread of ResNet-50's features on photographs, for which the rates were set

@@ -1,4 +1,6 @@
-"""Means, ranks and samples within each class."""
+"""Means, ranks and samples within each class, and joining blocks of rows."""
+
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -38,3 +40,23 @@ def ranks_in_class(labels: Tensor, order: Tensor) -> Tensor:
     ranks = torch.empty_like(labels)
     ranks[order] = torch.arange(len(labels), device=labels.device)
     return ranks - (sizes.cumsum(0) - sizes)[labels]
+
+
+def join_blocks(blocks: Iterable[Sequence[Tensor]], rows: int) -> list[Tensor]:
+    """`torch.cat` for each of the tensors that a block gives, which have `rows` rows in all.
+
+    Each block is copied into place at once. Were they kept, the small results would split the gaps
+    that large temporaries leave, and the heap would grow by such a temporary for most blocks.
+
+    >>> import torch
+    >>> join_blocks(([block, -block] for block in torch.arange(3).split(2)), 3)
+    [tensor([0, 1, 2]), tensor([ 0, -1, -2])]
+    """
+    wholes: list[Tensor] = []
+    start = 0
+    for parts in blocks:
+        wholes = wholes or [part.new_empty(rows, *part.shape[1:]) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[start : start + len(part)] = part
+        start += len(parts[0])
+    return wholes
