@@ -1,24 +1,16 @@
-# For your own work pool: put its name below, run `prefect --no-prompt deploy --all`, and start its
-# worker on a machine that has this folder and IndUDA. `induda serve` needs none of this.
+# The deployments, which `induda serve` offers as they were shipped. For your own work pool: put its
+# name below, run `prefect --no-prompt deploy --all`, and start its worker on a machine that has
+# this folder and IndUDA.
 name: induda
 
 definitions:
-  work_pool: &pool {name: induda}
+  common: &common
+    entrypoint: induda.pipeline.flow.induda
+    work_pool: {name: induda}
 
 deployments:
-  - name: office-home
-    entrypoint: induda.pipeline.flow.induda
-    work_pool: *pool
-    parameters: {deployment: office-home}
-  - name: office-31
-    entrypoint: induda.pipeline.flow.induda
-    work_pool: *pool
-    parameters: {deployment: office-31}
-  - name: visda-2017
-    entrypoint: induda.pipeline.flow.induda
-    work_pool: *pool
-    parameters: {deployment: visda-2017}
-  - name: project
-    entrypoint: induda.pipeline.flow.induda
-    work_pool: *pool
-    parameters: {deployment: project}
+  - {name: office-home, parameters: {deployment: office-home}, <<: *common}
+  - {name: office-31, parameters: {deployment: office-31}, <<: *common}
+  - {name: visda-2017, parameters: {deployment: visda-2017}, <<: *common}
+  - {name: domains, parameters: {deployment: domains, domains: domains}, <<: *common}
+  - {name: project, parameters: {deployment: project}, <<: *common}

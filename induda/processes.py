@@ -8,21 +8,33 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
 
+from induda.layout import PROJECT_MARK
+
 OWNER = "INDUDA_OWNER"  # in the environment: the process to end with
 
 
+def safe_import_path() -> dict[str, str]:
+    """Variables under which Python imports nothing from a project, where a `copy.py` may lie."""
+    # An empty entry means the working directory, and a work pool's worker adds the project
+    entries = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    checkout = Path(__file__).parent.parent
+    kept = (e for e in entries if Path(e) == checkout or not Path(e, PROJECT_MARK).exists())
+    return {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(kept)}
+
+
 @contextmanager
-def tethered(
-    command: Sequence[str], environment: Mapping[str, str], **options: Any
+def owned_python(
+    words: Sequence[str], environment: Mapping[str, str], **options: Any
 ) -> Iterator[subprocess.Popen]:
-    """Start `command`, which must call `end_with_owner`. Its group ends with the block."""
+    """Start `python -m` on a module that calls `end_with_owner`. Its group ends with the block."""
     with subprocess.Popen(
-        command,
-        env={**os.environ, **environment, OWNER: str(os.getpid())},
+        [sys.executable, "-m", *words],
+        env={**os.environ, **environment, **safe_import_path(), OWNER: str(os.getpid())},
         stdin=subprocess.DEVNULL,
         start_new_session=True,
         **options,
@@ -57,6 +69,6 @@ def end_with(process_id: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-if __name__ == "__main__":  # tethers a command that knows nothing of this
+if __name__ == "__main__":  # runs a command that knows nothing of owners
     end_with_owner()
     sys.exit(subprocess.call(sys.argv[1:]))

@@ -12,16 +12,16 @@ from induda.pipeline.jobs import PROJECT, Job, plan_jobs
 from induda.pipeline.table import write_results
 from induda.pipeline.tasks import Outcome, prepare, transfer
 from induda.pipeline.workers import choose_gpus, dask_runner
-from induda.pipeline.workspace import WorkspaceConfig, project_site, write_workspace
+from induda.pipeline.workspace import WorkspaceConfig, workspace_config, write_workspace
 from induda.processes import end_with_owner
 from induda.storage.files import write_text
 
-# Stages that jobs have in common, in order, and what makes them the same
-_SHARED: list[tuple[list[str], Callable[[Job], Hashable]]] = [
-    (["split@source"], lambda job: job.params.source),
-    (["split@target"], lambda job: job.params.target),
-    (["split@source", "pretrain", "masks"], lambda job: (job.params.source, job.params.seed)),
-]
+# The last of some stages that jobs have in common, and what makes them the same
+_SHARED: dict[str, Callable[[Job], Hashable]] = {
+    "split@source": lambda job: job.params.source,
+    "split@target": lambda job: job.params.target,
+    "masks": lambda job: (job.params.source, job.params.seed),
+}
 
 
 @flow(name="induda", persist_result=False)
@@ -35,12 +35,12 @@ def induda(
     gpus: list[int | str] | None = None,
     scheduler: str | None = None,
     remote: str | None = None,
-    project: str | None = None,
+    domains: str | None = None,
 ) -> None:
     """Run transfer tasks through the DVC pipeline, and write runs/<deployment>/results.md.
 
     Args:
-        deployment: office-home, office-31, visda-2017, or project for its params.yaml.
+        deployment: office-home, office-31, visda-2017, domains, or project for its params.yaml.
         tasks: Such as ["Art>Clipart"]. All of the benchmark's by default.
         presets: Such as ["dinov2", "light"]. Benchmarks start from resnet50.
         overrides: Values for params.yaml, such as {"tau_frac": 0.25}.
@@ -49,18 +49,18 @@ def induda(
         gpus: Which of the visible GPUs to use, by position or UUID. All by default.
         scheduler: A Dask scheduler's address, to run on a cluster.
         remote: The DVC remote through which a cluster shares artifacts. The default one otherwise.
-        project: The project's folder. The working directory by default.
+        domains: For the deployment of that name: a folder with the images of each domain in it.
     """
     end_with_owner()
-    root = Path(project or Path.cwd()).expanduser().absolute()
-    site = project_site(root, remote)
-    jobs = plan_jobs(root, deployment, tasks, presets, overrides, seeds)
+    root = Path.cwd()  # no parameter: a project's dvc.yaml holds commands
+    config = workspace_config(root, remote)
+    jobs = plan_jobs(root, deployment, tasks, presets, overrides, seeds, domains)
     devices = [] if scheduler else choose_gpus(gpus)
     if scheduler or min(len(devices), len(jobs)) > 1:
-        shared_site = project_site(root, remote, for_cluster=True) if scheduler else site
-        finished = _in_parallel(shared_site, jobs, stop_at_churn, devices, scheduler)
+        shared_config = workspace_config(root, remote, for_cluster=True) if scheduler else config
+        finished = _in_parallel(shared_config, jobs, stop_at_churn, devices, scheduler)
     else:
-        states = (transfer(site, job, stop_at_churn, devices, return_state=True) for job in jobs)
+        states = (transfer(config, job, stop_at_churn, devices, return_state=True) for job in jobs)
         finished = (state.result(raise_on_failure=False) for state in states)
 
     rows, failures = [], {}
@@ -75,7 +75,7 @@ def induda(
                 }
             )
             if scheduler:
-                write_workspace(site, root / job.folder, outcome.params_text)
+                write_workspace(config, root / job.folder, outcome.params_text)
                 write_text(root / job.folder / "dvc.lock", outcome.lock_text)
         else:
             failures[job.name] = str(outcome)
@@ -90,7 +90,7 @@ def induda(
 
 
 def _in_parallel(
-    site: WorkspaceConfig,
+    config: WorkspaceConfig,
     jobs: Sequence[Job],
     stop_at_churn: float | None,
     gpus: Sequence[str],
@@ -98,15 +98,15 @@ def _in_parallel(
 ) -> Iterator[Outcome | BaseException]:
     """Shared stages run first, once each: jobs that started together would each compute them."""
     with dask_runner(scheduler, len(gpus)) as runner:
-        for stages, sameness in _SHARED:
+        for last, sameness in _SHARED.items():
             groups: dict[Hashable, list[Job]] = {}
             for job in jobs:
                 groups.setdefault(sameness(job), []).append(job)
-            common = {"site": site, "stages": stages, "gpus": gpus}
+            common = {"config": config, "last": last, "gpus": gpus}
             firsts = [group[0] for group in groups.values() if len(group) > 1]
             for future in [runner.submit(prepare, common | {"job": job}) for job in firsts]:
                 future.wait()  # a failure here comes up again in the jobs, which name it
-        shared = {"site": site, "stop_at_churn": stop_at_churn, "gpus": gpus}
+        shared = {"config": config, "stop_at_churn": stop_at_churn, "gpus": gpus}
         for future in [runner.submit(transfer, shared | {"job": job}) for job in jobs]:
             try:
                 yield future.result(raise_on_failure=False)

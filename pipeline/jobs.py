@@ -6,15 +6,21 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ruamel.yaml import YAML
+
 from induda import layout
-from induda.data.benchmarks import BENCHMARKS, Benchmark
+from induda.data.benchmarks import BENCHMARKS
 from induda.data.classes import fold
 from induda.errors import InputError
 from induda.params import RunConfig
-from induda.project.settings import ParamsFile
+from induda.project.settings import DEFAULT_RECIPE, TEMPLATE, ParamsFile
 
-PROJECT = "project"
-DEPLOYMENTS = ("office-home", "office-31", "visda-2017", PROJECT)
+PROJECT, DOMAINS = "project", "domains"
+# Each deployment's default parameters
+DEPLOYMENTS: dict[str, dict[str, Any]] = {
+    entry["name"]: entry["parameters"]
+    for entry in YAML(typ="safe").load(TEMPLATE / "prefect.yaml")["deployments"]
+}
 
 # The paper's settings for VisDA
 _VISDA = {"batch.classes": 6, "batch.per_class": 10, "schedule.power": 2.25}
@@ -39,64 +45,75 @@ def plan_jobs(
     presets: Sequence[str] | None,
     overrides: Mapping[str, Any] | None,
     seeds: Sequence[int] | None,
+    domains: str | None = None,
 ) -> list[Job]:
     """Every job, validated before any of them runs."""
     if deployment not in DEPLOYMENTS:
         raise InputError(f"unknown deployment {deployment!r}. Choose {', '.join(DEPLOYMENTS)}.")
+    if bool(domains) != (deployment == DOMAINS):
+        raise InputError("`domains` is the folder that induda/domains needs, and no other takes.")
     if deployment == PROJECT:
         if tasks:
             raise InputError("`tasks` is for the benchmarks: induda/project runs params.yaml.")
-        settings = ParamsFile(project / layout.PARAMS)
-        settings.apply_presets(presets or [])
-        domains: dict[str, dict[str, str]] = {PROJECT: {}}
+        file = ParamsFile(project / layout.PARAMS)
+        file.apply_presets(presets or [])
+        pairs: dict[str, dict[str, str]] = {PROJECT: {}}
     else:
         if {"source", "target"} & set(overrides or {}):
             raise InputError("choose a benchmark's domains with `tasks`, not with `overrides`.")
-        settings = ParamsFile()
-        settings.apply_presets(presets or [], recipe="resnet50")
+        file = ParamsFile()
+        file.apply_presets(presets or [], recipe=DEFAULT_RECIPE if domains else "resnet50")
+        if domains:
+            specs = _domains_in(project / Path(domains).expanduser())
+        else:
+            named = BENCHMARKS[deployment].domains
+            specs = {domain.title: f"{deployment}/{name}" for name, domain in named.items()}
         if deployment == "visda-2017":
-            backbone = settings["backbone"]
-            settings.update(_VISDA | {"backbone": _VISDA_BACKBONE.get(backbone, backbone)})
-        domains = _benchmark_tasks(BENCHMARKS[deployment], tasks)
-    settings.update(overrides or {})
-    if deployment == PROJECT or settings["weights"]:
-        settings.anchor_paths(project)
+            backbone = file["backbone"]
+            file.update(_VISDA | {"backbone": _VISDA_BACKBONE.get(backbone, backbone)})
+            tasks = tasks or ["train>validation"]
+        pairs = _pairs(specs, tasks)
+    file.update(overrides or {})
+    if deployment == PROJECT or file["weights"]:
+        file.anchor_paths(project)
 
-    jobs = []
-    for task, specs in domains.items():
-        for seed in dict.fromkeys(seeds or [settings["seed"]]):
-            settings.update({**specs, "seed": seed})
-            params = settings.finish(spare_rounds=0)
+    jobs: dict[str, Job] = {}
+    for task, pair in pairs.items():
+        for seed in dict.fromkeys(seeds or [file["seed"]]):
+            file.update({**pair, "seed": seed})
+            params = file.finish(spare_rounds=0)
             slug = re.sub(r"\W+", "-", task.lower().replace(">", "-to-"))
-            jobs.append(Job(task, f"runs/{deployment}/{slug}/seed-{seed}", params, settings.text()))
-    return jobs
+            folder = f"runs/{deployment}/{slug}/seed-{seed}"
+            if folder in jobs:
+                raise InputError(f"{jobs[folder].task} and {task} are too alike. Rename a domain.")
+            jobs[folder] = Job(task, folder, params, file.text())
+    return list(jobs.values())
 
 
-def _benchmark_tasks(
-    benchmark: Benchmark, chosen: Sequence[str] | None
-) -> dict[str, dict[str, str]]:
-    def title(source: str, target: str) -> str:
-        return f"{benchmark.domains[source].title}>{benchmark.domains[target].title}"
+def _domains_in(folder: Path) -> dict[str, str]:
+    found = {path.name: str(path) for path in sorted(folder.glob("[!.]*/")) if path.is_dir()}
+    found.pop("__MACOSX", None)
+    if len(found) < 2:
+        raise InputError(f"{folder} must hold two or more domains, each a folder of class folders.")
+    return found
 
-    def domain(name: str, task: str) -> str:
-        """By its name in any spelling, or by its start, as in `A>W` or `Ar>Cl`."""
-        wanted = "realworld" if fold(name) == "rw" else fold(name)
-        found = [known for known in benchmark.domains if wanted and fold(known).startswith(wanted)]
-        if len(found) != 1:
-            known = ", ".join(entry.title for entry in benchmark.domains.values())
-            raise InputError(f"unknown task {task!r}. Write SOURCE>TARGET, with two of {known}.")
-        return found[0]
 
-    pairs = list(permutations(benchmark.domains, 2))
-    if benchmark.name == "visda-2017":
-        pairs = [("train", "validation")]
-    if chosen:
-        halves = ((task, *task.replace("->", ">").partition(">")[::2]) for task in chosen)
-        pairs = [(domain(source, task), domain(target, task)) for task, source, target in halves]
-    return {
-        title(source, target): {
-            "source": f"{benchmark.name}/{source}",
-            "target": f"{benchmark.name}/{target}",
-        }
-        for source, target in pairs
-    }
+def _pairs(specs: Mapping[str, str], tasks: Sequence[str] | None) -> dict[str, dict[str, str]]:
+    """Each task's source and target, from `specs` of the domains by title."""
+
+    def title(name: str, task: str) -> str:
+        """By the name in any spelling, or by its start, as in `A>W` or `Ar>Cl`."""
+        for wanted in (fold(name), "realworld" if fold(name) == "rw" else ""):
+            found = [known for known in specs if wanted and fold(known).startswith(wanted)]
+            found = [known for known in found if fold(known) == wanted] or found
+            if len(found) == 1:
+                return found[0]
+        raise InputError(
+            f"unknown task {task!r}. Write SOURCE>TARGET, with two of {', '.join(specs)}."
+        )
+
+    pairs = list(permutations(specs, 2))
+    if tasks:
+        halves = ((task, *task.replace("->", ">").partition(">")[::2]) for task in tasks)
+        pairs = [(title(source, task), title(target, task)) for task, source, target in halves]
+    return {f"{s}>{t}": {"source": specs[s], "target": specs[t]} for s, t in pairs}

@@ -50,7 +50,8 @@ def markdown(deployment: str, rows: Sequence[Row], failures: dict[str, str]) -> 
     for task, runs in by_task.items():
         scores = [_spread([run[key] for run in runs]) for key in columns]
         seconds = statistics.mean(run["seconds"] for run in runs)
-        table.append([task, *scores, str(paper.get(task, "")), str(len(runs)), f"{seconds:.0f}"])
+        cells = [str(paper.get(task, "")), str(len(runs)), f"{seconds:.0f}"]
+        table.append([_task_name(task), *scores, *cells])
     if mean := _mean_row(deployment, rows, list(columns)):
         table.append(mean)
 
@@ -60,7 +61,7 @@ def markdown(deployment: str, rows: Sequence[Row], failures: dict[str, str]) -> 
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
     ]
     if failures:
-        listed = (f"- {job}: {_escaped(why)}" for job, why in failures.items())
+        listed = (f"- {_task_name(job)}: {_escaped(why)}" for job, why in failures.items())
         paragraphs += ["Failed:", "\n".join(listed)]
     return "\n\n".join(paragraphs) + "\n"
 
@@ -95,6 +96,10 @@ def _spread(shares: Sequence[float]) -> str:
     return f"{mean} ± {100 * statistics.stdev(shares):.1f}" if len(shares) > 1 else mean
 
 
+def _task_name(name: str) -> str:
+    return ">".join(map(_escaped, name.split(">")))
+
+
 def _escaped(text: str) -> str:
-    """An error message holds users' file names, which must not turn into markup."""
+    """Tasks and error messages hold users' file names, which must not turn into markup."""
     return re.sub(r"([\\`*_\[\]<>|&!~#$])", r"\\\1", " ".join(text.split()))

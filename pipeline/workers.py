@@ -11,7 +11,7 @@ from induda.errors import InputError
 
 
 class Worker(NamedTuple):
-    """A job's place on its worker."""
+    """What a job needs to know of where it runs."""
 
     environment: dict[str, str]
     abandoned: Callable[[], bool]
@@ -67,7 +67,7 @@ def dask_runner(scheduler: str | None, workers: int) -> Any:
     )
 
 
-def current_seat(gpus: Sequence[str]) -> Worker:
+def current_worker(gpus: Sequence[str]) -> Worker:
     worker = _dask_worker()
     number = int(worker.name) if worker and gpus else 0
     environment = {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpus else {}

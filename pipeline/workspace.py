@@ -7,8 +7,9 @@ from configobj import ConfigObj
 
 from induda import layout
 from induda.errors import InputError
+from induda.project.dvc import read_config
 from induda.project.scaffold import require_project
-from induda.storage.files import write_text, written_aside
+from induda.storage.files import write_private, write_text
 
 Config = dict[str, dict[str, Any]]
 
@@ -18,7 +19,7 @@ class WorkspaceConfig(NamedTuple):
 
     project: str | None  # None on a cluster, where each worker keeps runs/ in its own folder
     stages: str  # dvc.yaml
-    config: Config  # .dvc/config, which is safe to hand on
+    public: Config  # .dvc/config, which is safe to hand on
     private: Config  # .dvc/config.local: credentials, and this machine's paths
 
     @property
@@ -29,23 +30,23 @@ class WorkspaceConfig(NamedTuple):
         return Path(self.project or Path.cwd())
 
 
-def project_site(project: Path, remote: str | None, for_cluster: bool = False) -> WorkspaceConfig:
-    import dvc.config
-
+def workspace_config(
+    project: Path, remote: str | None, for_cluster: bool = False
+) -> WorkspaceConfig:
     require_project(project)
-    settings = dvc.config.Config(str(project / ".dvc"))
+    settings = read_config(project)
     remote = remote or settings["core"].get("remote")
     if (remote or for_cluster) and remote not in settings["remote"]:
         raise InputError(
             f"the project has no DVC remote{f' named {remote!r}' if remote else ''}, and workers "
             "pass artifacts through one. Add it with `dvc remote add -d NAME URL`."
         )
-    committed, local = (_remotes(settings.load_one(level)) for level in ("repo", "local"))
+    committed, local = (_remotes(read_config(project, level)) for level in ("repo", "local"))
     cache = settings["cache"].get("dir") or str(project / ".dvc" / "cache")
     if for_cluster:  # credentials stay here: workers have their own
         local = {f'remote "{remote}"': {"url": settings["remote"][remote]["url"]}}
         cache = "../../../../../.dvc/cache"  # the worker's folder, from runs/*/*/*/.dvc
-    config: Config = {
+    public: Config = {
         "core": {"no_scm": True, "analytics": False, "check_update": False}
         | ({"remote": remote} if remote else {}),
         "cache": {"type": "hardlink,reflink,copy"},
@@ -53,16 +54,14 @@ def project_site(project: Path, remote: str | None, for_cluster: bool = False) -
     }
     stages = (project / "dvc.yaml").read_text(encoding="utf-8")
     return WorkspaceConfig(
-        None if for_cluster else str(project), stages, config, {"cache": {"dir": cache}, **local}
+        None if for_cluster else str(project), stages, public, {"cache": {"dir": cache}, **local}
     )
 
 
-def write_workspace(site: WorkspaceConfig, folder: Path, params_text: str) -> None:
-    write_text(folder / ".dvc" / "config", _text(site.config))
-    with written_aside(folder / ".dvc" / "config.local") as partial:
-        partial.touch(0o600)
-        partial.write_text(_text(site.private), encoding="utf-8")
-    write_text(folder / "dvc.yaml", site.stages)
+def write_workspace(config: WorkspaceConfig, folder: Path, params_text: str) -> None:
+    write_text(folder / ".dvc" / "config", _text(config.public))
+    write_private(folder / ".dvc" / "config.local", _text(config.private))
+    write_text(folder / "dvc.yaml", config.stages)
     write_text(folder / layout.PARAMS, params_text)
 
 

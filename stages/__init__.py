@@ -2,7 +2,7 @@
 
 import os
 
-from induda.project.locks import bind_to_dvc
+from induda.project.dvc import bind_to_dvc
 from induda.startup import tune_process
 
 # Here, because these must come before a stage's own imports

@@ -9,7 +9,7 @@ from induda.data.survey import content_notes, survey
 from induda.fingerprint import fingerprint
 from induda.models.weights import local_weights_hash
 from induda.params import RunConfig
-from induda.project.run_cache import drop_empty_keys
+from induda.project.dvc import drop_empty_keys
 from induda.stages._run import run
 from induda.storage.files import write_json, write_text
 

@@ -21,14 +21,36 @@ _TARGET = "The images to adapt to, in any of the same forms. They need no labels
 Presets = Annotated[
     list[str] | None,
     typer.Option(
-        "--preset", metavar="NAME", help="demo, dinov2, resnet50, paper or light. May be repeated."
+        "--preset",
+        metavar="NAME",
+        help="siglip2 (the default), dinov2, resnet50, paper, demo or light. May be repeated.",
     ),
 ]
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A value for params.yaml. May be repeated."),
 ]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace an output that is not IndUDA's own, or was edited.")
+]
 Model = Annotated[Path, typer.Argument(help="A model folder, such as out/model.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"induda {version('induda')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -99,22 +121,24 @@ def predict(
         Path | None,
         typer.Option("--output", "-o", help="A .csv or .parquet file. Without it: CSV, printed."),
     ] = None,
+    force: Force = False,
 ) -> None:
     """Label images: path, label and confidence."""
     from induda.cli.predict import predict
 
-    predict(model, images, output and output.expanduser())
+    predict(model, images, output and output.expanduser(), force)
 
 
 @app.command()
 def export(
     model: Model,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    force: Force = False,
 ) -> None:
     """Write one self-contained ONNX file, and check it against torch."""
     from induda.cli.export import export
 
-    export(model.expanduser(), output.expanduser())
+    export(model.expanduser(), output.expanduser(), force)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Any
 from induda import layout
 from induda.console import say
 from induda.data.survey import survey
-from induda.project.create import initialised
+from induda.project.create import bring_up_to_date, initialised
 from induda.project.dvc import exclusive, run_dvc
 from induda.project.scaffold import is_project, require_project
 from induda.report.verdict import judge
@@ -28,6 +28,7 @@ def adapt(folder: Path | None, presets: Sequence[str], values: Mapping[str, Any]
 def run(folder: Path) -> int:
     require_project(folder)
     with exclusive(folder):
+        bring_up_to_date(folder)
         return _reproduce(folder)
 
 

@@ -5,17 +5,27 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
 from induda import layout
-from induda.console import say, warn
+from induda.console import warn
+from induda.data.entries import split_columns
 from induda.data.reader import require_reachable
 from induda.errors import InputError
 from induda.models.weights import local_weights_hash, timm_config
 from induda.params import DIGITS_CNN, RunConfig
 from induda.project.dvc import exclusive
-from induda.project.git import prepare_repository, require_git
-from induda.project.scaffold import COMMITTED, is_project, refuse_foreign_files, write_files
-from induda.project.settings import PATH_KEYS, ParamsFile, anchored
+from induda.project.scaffold import (
+    has_older_files,
+    is_project,
+    prepare_repository,
+    refuse_foreign_files,
+    require_git,
+    write_files,
+)
+from induda.project.settings import PATH_KEYS, ParamsFile, anchored, apply_recipe
 from induda.storage.files import write_text
+from induda.validation import read_yaml
 
 
 @contextmanager
@@ -31,55 +41,52 @@ def initialised(
         refuse_foreign_files(folder)
         if ("source" in values) != ("target" in values):
             raise InputError("a new project needs both --source and --target, or neither.")
-    settings = (
-        ParamsFile(folder / layout.PARAMS) if (folder / layout.PARAMS).exists() else ParamsFile()
-    )
+    file = ParamsFile(folder / layout.PARAMS) if (folder / layout.PARAMS).exists() else ParamsFile()
     values = anchored(values, Path.cwd())
-    _apply_presets(settings, presets, values)
-    earlier = {role: settings[role] for role in ("source", "target")}
-    settings.update(values)
-    params = _validated(settings, values, folder / layout.PARAMS)
+    earlier = {key: file[key] for key in ("source", "target", "backbone")}
+    apply_recipe(file, presets, values)
+    file.update(values)
+    params = _validated(file, values, folder / layout.PARAMS)
     _check(params, values, folder)
     also_check()
 
     with exclusive(folder):
         write_files(folder)
-        _link_paths_that_would_expand(settings, folder)
-        write_text(folder / layout.PARAMS, settings.text())
+        _link_paths_that_would_expand(file, folder)
+        write_text(folder / layout.PARAMS, file.text())
         if (folder / layout.MODEL).exists():
-            _name_replaced_domains(earlier, settings)
-        prepare_repository(folder, COMMITTED)
+            _name_what_is_replaced(earlier, file)
+        prepare_repository(folder)
         yield params
 
 
-def _apply_presets(settings: ParamsFile, presets: Sequence[str], values: Mapping[str, Any]) -> None:
-    """Own images get DINOv2. A project that already has a recipe for photographs keeps it."""
-    own_images = not str(values.get("source", "digits/")).startswith("digits/")
-    backbone = values.get("backbone", None if own_images else DIGITS_CNN)
-    needs_recipe = settings["backbone"] == DIGITS_CNN and backbone != DIGITS_CNN
-    if needs_recipe and not presets and "model.light" not in values:
-        import torch
+def bring_up_to_date(folder: Path) -> None:
+    """Give a project from an earlier version the present files and parameters. Its values stay."""
+    if not has_older_files(folder):
+        return
+    path = folder / layout.PARAMS
+    if not {"source", "target"} <= set(read_yaml(path, YAML(typ="safe")) or ()):
+        raise InputError(f"{path} names no source or no target. `induda init` sets them.")
+    file = ParamsFile(path)
+    _validated(file, {}, path)
+    write_text(path, file.text())
+    write_files(folder)
 
-        if not torch.cuda.is_available():
-            say("No GPU found, so the `light` preset is added: it trains only the backbone's end.")
-            presets = ["light"]
-    settings.apply_presets(presets, recipe="dinov2" if needs_recipe else None)
 
-
-def _validated(settings: ParamsFile, values: Mapping[str, Any], file: Path) -> RunConfig:
+def _validated(file: ParamsFile, values: Mapping[str, Any], path: Path) -> RunConfig:
     try:
-        return settings.finish()
+        return file.finish()
     except InputError as fault:
-        if not file.exists() or any(f"`{key}`" in str(fault) for key in values):
+        if not path.exists() or any(f"`{key}`" in str(fault) for key in values):
             raise
-        raise InputError(f"in {file}, {fault}") from None  # a failed `dvc exp run -S` leaves it
+        raise InputError(f"in {path}, {fault}") from None  # a failed `dvc exp run -S` leaves it
 
 
-def _name_replaced_domains(earlier: Mapping[str, str], settings: ParamsFile) -> None:
-    for role, spec in earlier.items():
-        if settings[role] != spec:
+def _name_what_is_replaced(earlier: Mapping[str, str], file: ParamsFile) -> None:
+    for key, value in earlier.items():
+        if file[key] != value:
             warn(
-                f"this project's {role} was {spec}, and the next run replaces its results in out/. "
+                f"this project's {key} was {value}, and the next run replaces its results in out/. "
                 "They stay in DVC's cache: the earlier command brings them back with no training. "
                 "Another project folder would keep both."
             )
@@ -97,13 +104,14 @@ def _check(params: RunConfig, values: Mapping[str, Any], folder: Path) -> None:
             timm_config(values[key])
 
 
-def _link_paths_that_would_expand(settings: ParamsFile, folder: Path) -> None:
+def _link_paths_that_would_expand(file: ParamsFile, folder: Path) -> None:
     """`dvc exp run -S` takes `${...}` anywhere in params.yaml for a variable, and has no escape."""
     for key in PATH_KEYS:
-        if "${" in (settings[key] or ""):
-            path = folder.absolute() / settings[key]
+        if "${" in (file[key] or ""):
+            spec, columns = split_columns(file[key])
+            path = folder.absolute() / spec
             link = Path(".links", f"{key}-{path.name.replace('$', '')}")
             (folder / link).parent.mkdir(exist_ok=True)
             (folder / link).unlink(missing_ok=True)
             (folder / link).symlink_to(path)
-            settings.update({key: str(link)})
+            file.update({key: f"{link}{columns}"})

@@ -9,14 +9,16 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from induda.console import say
 from induda.errors import InputError
-from induda.params import RunConfig
+from induda.params import DIGITS_CNN, RunConfig
 from induda.validation import dotted_keys, previous_table, read_yaml, require_known, validate
 
 TEMPLATE = Path(__file__).with_name("template")
 _PRESETS = Path(__file__).with_name("presets")
 PATH_KEYS = ("source", "target", "weights")
 SPARE_ROUNDS = 2
+DEFAULT_RECIPE = "siglip2"  # for a user's own images
 
 
 class ParamsFile:
@@ -47,7 +49,7 @@ class ParamsFile:
     def apply_presets(self, names: Sequence[str], recipe: str | None = None) -> None:
         """Left to right. Presets that name a backbone are whole recipes, and start afresh.
 
-        `recipe` comes first where `names` hold none.
+        `recipe` comes first where `names` hold none. Nobody named it, so it spares edited values.
         """
         known = {
             path.stem: _flat(read_yaml(path, YAML(typ="safe"))) for path in _PRESETS.glob("*.yaml")
@@ -55,10 +57,10 @@ class ParamsFile:
         if unknown := [name for name in names if name not in known]:
             raise InputError(f"unknown preset {unknown[0]!r}. Choose {', '.join(sorted(known))}.")
         presets = [known[name] for name in names]
-        if recipe and not any("backbone" in preset for preset in presets):
-            presets.insert(0, known[recipe])
         if any("backbone" in preset for preset in presets):
             self.update({key: self._shipped[key] for key in {"weights"}.union(*known.values())})
+        elif recipe:
+            self.update({k: v for k, v in known[recipe].items() if self[k] == self._shipped[k]})
         for preset in presets:
             self.update(preset)
 
@@ -77,6 +79,23 @@ class ParamsFile:
         written = io.StringIO()
         _yaml().dump(self._document, written)
         return written.getvalue()
+
+
+def apply_recipe(file: ParamsFile, presets: Sequence[str], values: Mapping[str, Any]) -> None:
+    """`presets`, on top of the default recipe if `values` take the file away from the demo."""
+    before, after = (
+        str(source).startswith("digits/")
+        for source in (file["source"], values.get("source", file["source"]))
+    )
+    backbone = values.get("backbone", None if before and not after else DIGITS_CNN)
+    leaves_demo = file["backbone"] == DIGITS_CNN and backbone != DIGITS_CNN
+    file.apply_presets(presets, recipe=DEFAULT_RECIPE if leaves_demo else None)
+    if leaves_demo and not presets and "model.light" not in values:
+        from induda.device import pick_device  # torch is slow to import
+
+        if pick_device().type == "cpu":
+            say("With no GPU to use, the `light` preset is added: it trains the backbone's end.")
+            file.apply_presets([], recipe="light")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

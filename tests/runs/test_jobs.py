@@ -9,7 +9,7 @@ from induda.errors import InputError
 from induda.pipeline.jobs import plan_jobs
 from induda.pipeline.table import markdown
 from induda.pipeline.workers import choose_gpus
-from induda.pipeline.workspace import project_site, write_workspace
+from induda.pipeline.workspace import workspace_config, write_workspace
 
 
 def jobs(deployment, tasks=None, presets=None, overrides=None, seeds=None):
@@ -79,13 +79,35 @@ def test_credentials_stay_out_of_what_is_handed_on(tmp_path):
     command("dvc", "remote", "add", "-d", "shared", "s3://bucket/induda", cwd=tmp_path)
     secret = ["secret_access_key", "hunter2"]
     command("dvc", "remote", "modify", "--local", "shared", *secret, cwd=tmp_path)
-    assert "hunter2" not in repr(project_site(tmp_path, None, for_cluster=True))
+    assert "hunter2" not in repr(workspace_config(tmp_path, None, for_cluster=True))
 
     workspace = tmp_path / "runs/project/project/seed-0"
-    write_workspace(project_site(tmp_path, None), workspace, "")
+    write_workspace(workspace_config(tmp_path, None), workspace, "")
     public = (workspace / ".dvc/config").read_text()
     assert (
         "s3://bucket/induda" in public and "hunter2" not in public and str(tmp_path) not in public
     )
     assert (workspace / ".dvc/config.local").stat().st_mode & 0o777 == 0o600
     assert "hunter2" in command("dvc", "config", "--list", cwd=workspace)
+
+
+def test_a_folder_of_domains_gives_every_pair(tmp_path):
+    def tasks(*chosen):
+        return plan_jobs(tmp_path, "domains", chosen, None, None, None, "sites")
+
+    for name in ("day", "day 2", "<b>|{x}", ".hidden"):
+        (tmp_path / "sites" / name).mkdir(parents=True)
+    (tmp_path / "sites/notes.txt").write_text("")
+    assert len(tasks()) == 6
+    (job,) = tasks("day>day_2")
+    assert (job.params.source, job.params.target) == (
+        str(tmp_path / "sites/day"),
+        str(tmp_path / "sites/day 2"),
+    )
+    assert "siglip" in job.params.backbone
+    assert r"| \<b>\|{x}>day | 50.0 |" in markdown("domains", [row(tasks()[0].task, 0, 1)], {})
+    (tmp_path / "sites/day-2").mkdir()
+    with pytest.raises(InputError, match="too alike"):
+        tasks()
+    with pytest.raises(InputError, match="two or more domains"):
+        plan_jobs(tmp_path, "domains", None, None, None, None, "nowhere")

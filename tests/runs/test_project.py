@@ -3,16 +3,18 @@
 import fcntl
 import os
 import sys
+import tomllib
 
 import pytest
+import torch
+from msgspec.structs import replace
 from ruamel.yaml import YAML
 from support import CHECKOUT, command
 
 from induda.errors import IndudaError, InputError
-from induda.fingerprint import files_used
 from induda.project.create import initialised
+from induda.project.dvc import read_config
 from induda.project.settings import TEMPLATE, parse_assignments
-from induda.stages.plan import STAGES
 from induda.validation import dotted_keys, read_params
 
 SHIPPED = (TEMPLATE / "params.yaml").read_text()
@@ -55,21 +57,35 @@ def test_presets_combine_and_keep_comments_and_edits(tmp_path):
     assert (tmp_path / "params.yaml").read_text().count("#") == SHIPPED.count("#") + 1
 
 
-@pytest.mark.parametrize("has_gpu", [False, True])
-def test_own_images_get_dinov2_and_without_a_gpu_light(
-    tmp_path, shapes, monkeypatch, capsys, has_gpu
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_own_images_get_siglip2_and_without_a_gpu_light(
+    tmp_path, shapes, monkeypatch, capsys, device
 ):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
+    monkeypatch.setattr("induda.device.pick_device", lambda: torch.device(device))
     monkeypatch.chdir(shapes[0].parent)
     params = init(tmp_path, source="source", target="target/")
-    assert "dinov2" in params.backbone and params.model.light != has_gpu
-    assert ("`light`" in capsys.readouterr().out) != has_gpu
+    assert "siglip" in params.backbone and params.model.light == (device == "cpu")
+    assert ("`light`" in capsys.readouterr().out) == (device == "cpu")
     assert (params.source, params.target) == tuple(map(str, shapes))
 
 
-def test_light_alone_is_on_top_of_dinov2_for_own_images(tmp_path, shapes):
+def test_light_alone_is_on_top_of_siglip2_for_own_images(tmp_path, shapes):
     params = init(tmp_path, "light", source=str(shapes[0]), target=str(shapes[1]))
-    assert "dinov2" in params.backbone and params.model.light
+    assert "siglip" in params.backbone and params.model.light
+
+
+@pytest.mark.parametrize("preset", ["demo", "dinov2", "paper"])
+def test_a_project_keeps_what_is_not_named(tmp_path, shapes, preset):
+    source, target = map(str, shapes)
+    first = init(tmp_path, preset, source=source, target=target, rounds=2)
+    again = init(tmp_path, source=target, target=source, seed=5)
+    assert again == replace(first, source=target, target=source, seed=5)
+
+
+def test_the_demos_project_keeps_its_edits_when_it_gets_own_images(tmp_path, shapes):
+    init(tmp_path, rounds=1, **{"align.gamma": 3})
+    params = init(tmp_path, source=str(shapes[0]), target=str(shapes[1]))
+    assert "siglip" in params.backbone and (params.rounds, params.align.gamma) == (1, 3)
 
 
 @pytest.mark.parametrize(
@@ -195,29 +211,25 @@ def test_a_folder_of_another_owner_gets_gits_own_advice(tmp_path, monkeypatch):
         init(tmp_path)
 
 
-def test_only_scoring_stages_depend_on_the_targets_paths_and_labels():
-    stages = YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"]
-    with_labels = {"out/target/index.parquet", "out/plan/${item}.parquet", "out/plan", "out/target"}
-    readers = {
-        name
-        for name, stage in stages.items()
-        if with_labels & set(stage.get("do", stage).get("deps", []))
-    }
-    assert readers == {"split", "evaluate", "report"}
+def test_analytics_are_off_in_a_dvc_repository_that_was_there(tmp_path):
+    (tmp_path / ".dvc").mkdir()
+    mine = "[core]\n    autostage = true\n"
+    (tmp_path / ".dvc/config").write_text(mine)
+    (tmp_path / ".dvc/config.local").write_text("# mine\n[core]\n    check_update = true\n")
+    init(tmp_path)
+    core = read_config(tmp_path)["core"]
+    assert (core["analytics"], core["check_update"], core["autostage"]) == (False, True, True)
+    assert (tmp_path / ".dvc/config").read_text() == mine
+    assert "# mine" in (tmp_path / ".dvc/config.local").read_text()
 
 
-def test_each_stage_depends_on_the_code_that_it_uses():
-    def users(file):
-        return {stage for stage in STAGES if file in files_used(stage)}
-
-    assert users("method/alignment.py") == {"align"}
-    assert users("method/distances.py") == {"flow", "align", "evaluate"}
-    assert users("method/refinement.py") == {"pseudo_label", "evaluate"}
-    assert users("report/page.html") == {"report"}
+def test_the_version_is_the_packages():
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert command("induda", "--version") == f"induda {version}\n"
 
 
 @pytest.mark.parametrize(
-    "module", ["cli", "stages.plan", "stages.split", "stages.align", "commands.run"]
+    "module", ["cli", "stages.plan", "stages.split", "stages.align", "cli.run"]
 )
 def test_quick_entry_points_do_not_import_torch(module):
     loaded = command(sys.executable, "-c", f"import sys, induda.{module}; print(*sys.modules)")

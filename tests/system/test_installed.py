@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import sys
-import sysconfig
 import zipfile
 
 import pytest
@@ -36,9 +35,10 @@ def installed(tmp_path_factory):
         wheel,
     )
     (packages,) = root.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text("\n".join(p for p in sys.path if "-packages" in p))
     no_identity = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
     environment = os.environ | no_identity | {"PATH": f"{python.parent}:{os.environ['PATH']}"}
+    environment.pop("PYTHONPATH", None)
     return packages / "induda", environment
 
 
@@ -53,7 +53,7 @@ def test_the_guide_runs_inside_someones_repository_without_a_git_identity(
 
     guide = (CHECKOUT / "docs/own-images.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL))
-    # The small network stands in for DINOv2, which would take minutes
+    # The small network stands in for SigLIP 2, which would take minutes
     quick = shlex.join(["--preset", "demo", *QUICK_OPTIONS])
     script = re.sub(r"^induda adapt .*", rf"\g<0> {quick}", script, flags=re.MULTILINE)
     output = command("bash", "-e", "-c", script, cwd=tmp_path, env=environment)

@@ -1,5 +1,6 @@
 """The flow, on a real Prefect server and a real Dask cluster, both on loopback."""
 
+import base64
 import contextlib
 import json
 import os
@@ -9,11 +10,13 @@ import signal
 import socket
 import subprocess
 import tomllib
+import urllib.error
 import urllib.request
 
 import psutil
 import pyarrow.parquet as pq
 import pytest
+from planted import plant_modules
 from safetensors.numpy import load_file
 from support import QUICK, QUICK_OPTIONS, command, draw_domain, processes_in, stages_run, wait_for
 
@@ -59,7 +62,8 @@ def data(tmp_path_factory):
 class Served:
     def __init__(self, folder):
         self.folder = folder
-        self.url = tomllib.loads((folder / "prefect.toml").read_text())["api"]["url"]
+        api = tomllib.loads((folder / "prefect.toml").read_text())["api"]
+        self.url, self.secret = api["url"], api["auth_string"]
 
     def start(self, deployment, *options, code=0, **parameters):
         words = [
@@ -70,16 +74,17 @@ class Served:
             "--params",
             json.dumps(parameters),
         ]
-        return re.search(r"UUID: (\S+)", command(*words, *options, cwd=self.folder, code=code))[1]
+        self.output = command(*words, *options, cwd=self.folder, code=code)
+        return re.search(r"UUID: (\S+)", self.output)[1]
 
     def run(self, deployment, code=0, **parameters):
-        return self.start(deployment, "--watch", "--watch-interval", "1", code=code, **parameters)
+        return self.start(deployment, "--watch", code=code, **parameters)
 
     def ask(self, path, body=None):
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(
-            self.url + path, data, {"Content-Type": "application/json"}
-        )
+        secret = base64.b64encode(self.secret.encode()).decode()
+        headers = {"Content-Type": "application/json", "Authorization": f"Basic {secret}"}
+        request = urllib.request.Request(self.url + path, data, headers)
         with urllib.request.urlopen(request) as answer:
             return json.load(answer)
 
@@ -121,6 +126,7 @@ def served(tmp_path_factory, data, shapes):
         *QUICK_OPTIONS,
     )
     command("dvc", "remote", "add", "-d", "shared", folder.parent / "remote", cwd=folder)
+    plant_modules(folder)
     log = folder.parent / "serve.log"
     environment = os.environ | {"INDUDA_DATA": str(data), "FORCE_COLOR": "1"}
     with running(["induda", "serve"], log, cwd=folder, env=environment) as process:
@@ -137,6 +143,7 @@ def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(
     assert re.search(
         r"1 of 4 tasks failed: Art>Product, seed 0 .* cannot be used", served.state(run)["message"]
     )
+    assert "1 of 4 tasks failed" in served.output
     ran = served.stages(run)
     assert [
         ran.count(stage)
@@ -174,6 +181,26 @@ def test_the_server_is_the_projects_own_and_closed_to_other_web_pages(served):
     own = served.url.removesuffix("/api")
     assert allowed(own) == own and allowed("https://example.org") is None
     assert (served.folder / ".dvc/tmp/prefect/prefect.db").exists()
+
+
+def test_only_the_owner_can_use_the_server(served):
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{served.url}/deployments/name/induda/project")
+    for private in ("prefect.toml", ".dvc/tmp/prefect"):
+        assert (served.folder / private).stat().st_mode & 0o077 == 0
+        command("git", "check-ignore", private, cwd=served.folder)
+    assert not processes_in(served.folder, served.secret)  # anyone can read a command line
+    schema = served.ask("/deployments/name/induda/project")["parameter_openapi_schema"]
+    assert "project" not in schema["properties"]
+
+
+def test_a_folder_of_domains_is_a_benchmark_and_a_refusal_shows_its_reason(served, shapes):
+    served.run("domains", code=1)
+    assert "two or more domains" in " ".join(served.output.split())
+    for name, domain in zip(["day", "night {1}"], shapes, strict=True):
+        shutil.copytree(domain, served.folder / "domains" / name)
+    served.run("domains", presets=["demo"], overrides=QUICK | {"rounds": 0})
+    assert [row["task"] for row in served.results("domains")] == ["day>night {1}", "night {1}>day"]
 
 
 def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
@@ -286,7 +313,9 @@ def test_a_cluster_shares_through_the_remote_and_outlasts_a_worker(served, data,
 
 def test_prefect_yaml_deploys_to_a_work_pool(served):
     shipped = served.folder / "prefect.yaml"  # renamed, or `serve` would take their runs too
-    shipped.write_text(shipped.read_text().replace("- name: ", "- name: pool-"))
+    shipped.write_text(shipped.read_text().replace("- {name: ", "- {name: pool-"))
+    for planted in served.folder.glob("*.py"):  # Prefect's own worker imports from the folder
+        planted.unlink()
     command("prefect", "work-pool", "create", "induda", "--type", "process", cwd=served.folder)
     command("prefect", "--no-prompt", "deploy", "--all", cwd=served.folder)
     deployments = served.ask("/deployments/filter", {})
