@@ -17,7 +17,8 @@ from induda import load
 from induda.cli.outputs import own_output, require_replaceable
 from induda.console import progress, say, warn
 from induda.data.decode import decode, measure, own_pillow_settings, read_bytes
-from induda.data.entries import Entry, as_text, is_image_name, path_of
+from induda.data.entries import Entry, as_text, path_of
+from induda.data.folders import is_image
 from induda.data.pixels import Unreadable, is_blank
 from induda.data.ranges import ModelRanges
 from induda.data.reader import require_reachable, stream_images
@@ -85,8 +86,9 @@ def _entries(specs: Sequence[str]) -> Iterator[Entry]:
     """Paths are relative to a lone folder, as in predictions.parquet, and otherwise led by it."""
 
     def of(spec: str) -> Iterator[Entry]:
+        is_one = path_of(spec).is_file() and is_image(str(path_of(spec)))
         for entry in stream_images(spec):
-            if is_image_name(spec) and not Path(spec).expanduser().is_dir():
+            if is_one:
                 yield entry._replace(path=as_text(spec))
             elif len(specs) > 1:
                 yield entry._replace(path=f"{as_text(spec).rstrip('/')}/{entry.path}")

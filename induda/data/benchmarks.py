@@ -20,6 +20,7 @@ class Benchmark(NamedTuple):
     page: str
     classes: int
     domains: dict[str, Domain]
+    hub_copy: str | None = None  # a Hugging Face data set of all domains, as Parquet
 
 
 _DRIVE = "https://drive.google.com/uc?id="
@@ -43,9 +44,12 @@ _OFFICE_HOME = Archive(
 )
 
 
-def _visda(name: str) -> Archive:
-    return Archive(name, (f"http://csr.bu.edu/ftp/visda17/clf/{name}",), None)
+def _visda(name: str, drive_id: str) -> Archive:
+    return Archive(name, (f"http://csr.bu.edu/ftp/visda17/clf/{name}", _DRIVE + drive_id), None)
 
+
+_VISDA_TRAIN = _visda("train.tar", "0BwcIeDbwQ0XmdENwQ3R4TUVTMHc")
+_VISDA_VALIDATION = _visda("validation.tar", "0BwcIeDbwQ0XmUEVJRjl4Tkd4bTA")
 
 BENCHMARKS = {
     benchmark.name: benchmark
@@ -70,14 +74,15 @@ BENCHMARKS = {
                 "product": Domain("Product", 4439, _OFFICE_HOME),
                 "real-world": Domain("Real World", 4357, _OFFICE_HOME),
             },
+            "flwrlabs/office-home",
         ),
         Benchmark(
             "visda-2017",
             "https://github.com/VisionLearningGroup/taskcv-2017-public",
             12,
             {
-                "train": Domain("train", 152_397, _visda("train.tar")),
-                "validation": Domain("validation", 55_388, _visda("validation.tar")),
+                "train": Domain("train", 152_397, _VISDA_TRAIN),
+                "validation": Domain("validation", 55_388, _VISDA_VALIDATION),
             },
         ),
     )

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from induda.data.entries import Entry, below_wrappers
 from induda.errors import InputError
 
+MARKED_UNLABELLED = "it is marked as unlabelled"
+
 
 def fold(name: str) -> str:
     """`Back_Pack` and `backpack` fold alike; `1-2` and `12`, or `-1` and `1`, do not."""
@@ -16,8 +18,18 @@ def fold(name: str) -> str:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", folded)
 
 
+def means_no_label(name: str) -> bool:
+    return fold(name).strip("_") in ("unlabeled", "unlabelled")
+
+
 def name_numbered_classes(entries: list[Entry]) -> list[Entry]:
-    """Where labels are numbers that each stand for one folder, the folders name the classes."""
+    """Where labels are numbers that each stand for one folder, the folders name the classes.
+
+    Labels that mean none are taken off first.
+    """
+    labels = {entry.label for entry in entries if entry.label}
+    marks = set(filter(means_no_label, labels)) | (set() if labels == {"-1", "1"} else {"-1"})
+    entries = [e._replace(label=None, marked=True) if e.label in marks else e for e in entries]
     labelled = [entry for entry in entries if entry.label is not None]
     if not labelled or not all(re.fullmatch(r"-?\d+", entry.label or "") for entry in labelled):
         return entries
@@ -43,12 +55,15 @@ def label_source(entries: list[Entry], spec: str) -> list[Entry]:
             )
     else:
         labels = [folders[0] if folders else None for folders in below_wrappers(entries)]
-    return [
-        entry._replace(label=unicodedata.normalize("NFC", label))
-        if label
-        else entry._replace(problem="it has no class")
-        for entry, label in zip(entries, labels, strict=True)
-    ]
+
+    def labelled(entry: Entry, label: str | None) -> Entry:
+        if entry.marked or means_no_label(label or ""):
+            return entry._replace(problem=MARKED_UNLABELLED)
+        if not label:
+            return entry._replace(problem="it has no class")
+        return entry._replace(label=unicodedata.normalize("NFC", label))
+
+    return list(map(labelled, entries, labels))
 
 
 def source_classes(entries: Iterable[Entry], spec: str) -> list[str]:
@@ -94,7 +109,8 @@ def unmatched_names(target: Sequence[Entry], matches: Sequence[str | None]) -> C
         names = [folders[0] if folders else None for folders in below_wrappers(target)]
     else:
         return Counter()
-    return Counter(name for name, match in zip(names, matches, strict=True) if name and not match)
+    unmatched = (name for name, match in zip(names, matches, strict=True) if name and not match)
+    return Counter(name for name in unmatched if not means_no_label(name))
 
 
 def refuse_contradicting_numbers(source: Sequence[Entry], target: Sequence[Entry]) -> None:

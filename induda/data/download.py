@@ -1,6 +1,7 @@
 """Downloading a benchmark's archive, with progress, resume and checksum."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import gdown
@@ -9,27 +10,60 @@ from filelock import FileLock
 from gdown.exceptions import DownloadError
 
 from induda.console import progress
-from induda.data.benchmarks import Archive
-from induda.errors import IndudaError
+from induda.data.benchmarks import Archive, Benchmark
+from induda.data.parquet import is_parquet
+from induda.errors import IndudaError, gist
+
+
+def download_domain(benchmark: Benchmark, domain: str, folder: Path) -> Path:
+    """The domain's archive or, where no address gives it, a folder with the hub's copy."""
+    try:
+        return download(benchmark.domains[domain].archive, folder, benchmark.page)
+    except IndudaError as failure:
+        if not benchmark.hub_copy:
+            raise
+        try:
+            return _download_hub_copy(benchmark.hub_copy, folder)
+        except Exception as fault:  # the client's have no common base
+            raise IndudaError(
+                f"{failure} Hugging Face's {benchmark.hub_copy} failed too: {gist(fault)}."
+            ) from None
+
+
+def _download_hub_copy(name: str, folder: Path) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import HfApi, hf_hub_download
+
+    whole, partial = folder / "hugging-face", folder / ".hugging-face"
+    with FileLock(folder / ".lock"):
+        if not whole.exists():
+            # Not `snapshot_download`, which without a network takes a part for the whole
+            for file in filter(is_parquet, HfApi().list_repo_files(name, repo_type="dataset")):
+                hf_hub_download(name, file, repo_type="dataset", local_dir=partial)
+            partial.rename(whole)
+    return whole
 
 
 def download(archive: Archive, folder: Path, page: str) -> Path:
     """`folder / archive.name`, which exists only once it is whole and checked."""
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / archive.name
-    unchecked = folder / f".{archive.name}.unchecked"
     failures = []
     with FileLock(folder / ".lock"):
         if file.exists():  # another run fetched it meanwhile
             return file
-        for url in archive.urls:
+        for number, url in enumerate(archive.urls):
+            # Only a checksum can show that two addresses' parts make one file
+            part = folder / f".{archive.name}.unchecked{'' if archive.md5 else number or ''}"
             try:
-                _resume_or_restart(url, unchecked, archive.name)
+                unchecked = _resume_or_restart(url, part, archive.name)
             except (DownloadError, requests.RequestException) as fault:
                 failures.append(" ".join(str(fault).split()).rstrip("."))
                 continue
             if not (problem := _problem(unchecked, archive.md5)):
-                return unchecked.rename(file)
+                unchecked.rename(file)
+                _remove(folder, f".{archive.name}.*")
+                return file
             unchecked.unlink()
             failures.append(problem)
     raise IndudaError(
@@ -38,19 +72,23 @@ def download(archive: Archive, folder: Path, page: str) -> Path:
     )
 
 
-def _resume_or_restart(url: str, file: Path, name: str) -> None:
+def _resume_or_restart(url: str, file: Path, name: str) -> Path:
     try:
-        _fetch(url, file, name)
+        return _fetch(url, file, name)
     except DownloadError as fault:
         if "byte range" not in str(fault):
             raise
-        # gdown keeps a part that the server cannot continue, and would fail on it for ever
-        for part in file.parent.glob(f"{file.name}*.part"):
-            part.unlink()
-        _fetch(url, file, name)
+    # The server cannot resume, or sent a quota page. So start beside the part, which stays
+    _remove(file.parent, f".{name}.afresh*")
+    return _fetch(url, file.with_name(f".{name}.afresh"), name)
 
 
-def _fetch(url: str, file: Path, name: str) -> None:
+def _remove(folder: Path, pattern: str) -> None:
+    for file in folder.glob(pattern):
+        file.unlink()
+
+
+def _fetch(url: str, file: Path, name: str) -> Path:
     with progress(f"Downloading {name}", 1) as advance:
         shown = 0.0
 
@@ -70,6 +108,7 @@ def _fetch(url: str, file: Path, name: str) -> None:
             timeout=30,
             progress=show,
         )
+    return file
 
 
 def _problem(file: Path, md5: str | None) -> str | None:

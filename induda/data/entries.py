@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-READABLE_SUFFIXES = tuple(
+# Also formats that cannot be read, so that they are reported and not passed over in silence
+IMAGE_SUFFIXES = tuple(
     f".{suffix}"
-    for suffix in "jpg jpeg jpe jfif png webp bmp tif tiff gif avif ppm pgm jp2".split()  # noqa: SIM905
+    for suffix in (  # noqa: SIM905
+        "jpg jpeg jpe jfif png webp bmp tif tiff gif avif ppm pgm jp2 "
+        "heic heif jxl dcm dng cr2 cr3 nef arw orf raf rw2 exr tga pcx qoi fits czi nd2"
+    ).split()
 )
-# Listed too, so that they are reported as unreadable and not passed over in silence
-_OTHER_IMAGE_SUFFIXES = (".heic", ".heif", ".jxl", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw")
-IMAGE_SUFFIXES = READABLE_SUFFIXES + _OTHER_IMAGE_SUFFIXES
+LIST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".txt", ".lst", ".list")
+# Two or more characters beyond ASCII as a word, four in a row, or a word of such pairs
+_GARBLED = re.compile(
+    r"(?<![^\0-@\[-`{-\x7f])(?:[^\0-\x7f]{2,}|(?:[^\0-\x7f][^\0-?]){2,})(?![^\0-@\[-`{-\x7f])"
+    r"|[^\0-\x7f]{4,}"
+)
 
 
 class Entry(NamedTuple):
@@ -21,6 +28,7 @@ class Entry(NamedTuple):
     number: str | None = None  # the class number that the name stands for there
     hash: str = ""
     problem: str | None = None  # why it is skipped
+    marked: bool = False  # as unlabelled, on purpose
 
     @property
     def folders(self) -> list[str]:
@@ -39,6 +47,12 @@ def path_of(spec: str) -> Path:
 
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def garbled_word(text: str) -> str | None:
+    """A word that no western language has, as Chinese, Japanese or Russian read as one does."""
+    found = _GARBLED.search(text)
+    return found[0] if found else None
 
 
 def is_clutter(name: str) -> bool:

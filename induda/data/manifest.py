@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from induda.console import progress
 from induda.data.cache import cached, file_state
-from induda.data.entries import Entry
+from induda.data.entries import Entry, path_of
 from induda.storage.files import written_aside
 from induda.storage.tables import read_table, write_table
 from induda.threads import in_threads
@@ -31,7 +31,7 @@ def with_hashes(entries: list[Entry], spec: str) -> list[Entry]:
 
     Hashes are remembered by each file's size and times, so unchanged files are not read again.
     """
-    memory_file = cached("listings", Path(spec).expanduser())
+    memory_file = cached("listings", path_of(spec))
     memory: Memory = {}
     with suppress(OSError, msgspec.DecodeError):
         memory = msgspec.msgpack.decode(memory_file.read_bytes(), type=Memory)
@@ -43,7 +43,7 @@ def with_hashes(entries: list[Entry], spec: str) -> list[Entry]:
         with suppress(OSError), written_aside(memory_file, os.getpid()) as partial:
             partial.write_bytes(msgspec.msgpack.encode(memory))
     hashed = (
-        Entry(*entry[:4], memory[entry.path][1], memory[entry.path][2] or entry.problem)
+        Entry(*entry[:4], memory[entry.path][1], entry.problem or memory[entry.path][2])
         for entry in entries
     )
     return sorted(hashed, key=lambda entry: (entry.hash, entry.label or "", entry.path))

@@ -8,7 +8,7 @@ from induda.data.archives import is_archive, unpacked
 from induda.data.benchmarks import BENCHMARKS, Benchmark
 from induda.data.cache import built_once, cache_folder
 from induda.data.classes import class_level_names, fold
-from induda.data.entries import Entry, is_clutter
+from induda.data.entries import Entry, is_clutter, path_of
 from induda.data.folders import walk
 from induda.data.parquet import is_parquet, read_parquet
 from induda.errors import InputError
@@ -47,16 +47,16 @@ def list_domain(spec: str) -> list[Entry]:
         for folder in _children(home):
             if fold(folder.name) == fold(data_set) and (found := _find(folder, benchmark, domain)):
                 return found
-    from induda.data.download import download  # brings in an HTTP client
+    from induda.data.download import download_domain  # brings in an HTTP client
 
     home = next(home for home in homes if not home.exists() or os.access(home, os.W_OK))
-    archive = download(benchmark.domains[domain].archive, home / data_set, benchmark.page)
-    return _find(unpacked(archive), benchmark, domain)
+    fetched = download_domain(benchmark, domain, home / data_set)
+    return _find(fetched if fetched.is_dir() else unpacked(fetched), benchmark, domain)
 
 
 def count_notes(spec: str, entries: list[Entry]) -> list[str]:
     """Says so where a benchmark's domain differs in size from the published one."""
-    if Path(spec).expanduser().exists():
+    if path_of(spec).exists():
         return []
     data_set, domain = parse(spec)
     if not (benchmark := BENCHMARKS.get(data_set)):

@@ -13,7 +13,15 @@ _BATCH_NAME = re.compile(
     r"(day|week|cam|camera|session|batch|part|run|site|shoot|take|set|sub|folder)\W?\w?\d*"
     r"|(19|20)\d\d[\d\W]*"
 )
-_SPLIT_NAMES = ("train", "training", "val", "valid", "validation", "test", "images")
+_TRAINING = {"train", "training"}
+_HELD_OUT = {"val", "valid", "validation", "test", "testing"}
+
+
+def refuse_splits(folders: Iterable[str], spec: str) -> None:
+    """Refuse `train` beside `valid` or `test`, whatever they hold."""
+    folded = set(map(fold, folders := sorted(folders)))
+    if folded & _TRAINING and folded & _HELD_OUT:
+        raise _is_a_root(spec, folders, folders[0])
 
 
 def refuse_source_root(source: Sequence[Entry], spec: str, target_names: Iterable[str]) -> None:
@@ -23,11 +31,12 @@ def refuse_source_root(source: Sequence[Entry], spec: str, target_names: Iterabl
     target's, show which level holds the classes.
     """
     holds, shared = _two_levels(source)
+    refuse_splits(holds, spec)
     known = set(map(fold, target_names))
     if known & set(map(fold, holds)):
         return
     for name, inside in holds.items():
-        if len(inside) > 1 and (fold(name) in _SPLIT_NAMES or inside & known):
+        if len(inside) > 1 and (fold(name) in {*_TRAINING, *_HELD_OUT, "images"} or inside & known):
             raise _is_a_root(spec, holds, name)
     if 1 < len(shared) >= len(holds) / 2 and not all(map(_BATCH_NAME.fullmatch, shared)):
         raise _is_a_root(spec, holds, min(holds))
@@ -56,8 +65,9 @@ def _two_levels(entries: Sequence[Entry]) -> tuple[dict[str, set[str]], set[str]
 
 
 def _is_a_root(spec: str, folders: Iterable[str], example: str) -> InputError:
+    example = next((name for name in folders if fold(name) in _TRAINING), example)
     return InputError(
-        f"{spec} looks like a data set's root: the class folders seem to lie inside its folders "
-        f"({', '.join(list(folders)[:4])}). Give one of them, such as {example!r}, or else a CSV "
-        "with columns `path` and `label`."
+        f"{spec} looks like a data set's root: its folders ({', '.join(list(folders)[:4])}) seem "
+        f"to be splits or domains, and not classes. Give one of them, such as {example!r}, or else "
+        "a CSV with columns `path` and `label`."
     )

@@ -1,6 +1,7 @@
 """Checking the two domains before any training: what is refused, and what is only named."""
 
 import difflib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,14 +20,28 @@ if TYPE_CHECKING:
     import numpy as np
 
 MAX_SKIPPED_SHARE = 0.05
+_MASK_WORD = re.compile(r"\bmasks?[/_-]|[ ._-](mask|seg|segmentation|gt)(_?\d)?(?=\.)", re.I)
 
 
-def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list[Entry]]:
-    """Both domains' entries, hashed and checked as far as that needs no decoding."""
+def survey(source_spec: str | None, target_spec: str | None) -> tuple[list[Entry], list[Entry]]:
+    """The given domains' entries, hashed and checked as far as that needs no decoding."""
     for spec in filter(None, (source_spec, target_spec)):
         require_reachable(spec)
-    source = list_images(source_spec, is_source=True)
+    source = list_images(source_spec, "source") if source_spec else []
     target = list_images(target_spec) if target_spec else []
+    if source_spec:
+        source = _labelled_source(source, source_spec, target, target_spec)
+        source = with_hashes(source, source_spec)
+        require_most_usable(source, source_spec)
+    if target_spec:
+        target = with_hashes(target, target_spec)
+        require_most_usable(target, target_spec)
+    return source, target
+
+
+def _labelled_source(
+    source: list[Entry], source_spec: str, target: list[Entry], target_spec: str | None
+) -> list[Entry]:
     refuse_source_root(source, source_spec, names.class_level_names(target))
     is_flat = not any(entry.label or entry.folders for entry in source)
     if is_flat and len(names.class_level_names(target)) > 1:
@@ -36,14 +51,10 @@ def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list
         )
     source = names.label_source(source, source_spec)
     classes = names.source_classes(source, source_spec)
-    source = with_hashes(source, source_spec)
-    require_most_usable(source, source_spec)
     if target_spec:
         refuse_target_root(target, target_spec, classes)
         names.refuse_contradicting_numbers(source, target)
-        target = with_hashes(target, target_spec)
-        require_most_usable(target, target_spec)
-    return source, target
+    return source
 
 
 class Decoded(NamedTuple):
@@ -100,6 +111,7 @@ def blank_notes(examples: list[str], count: int, total: int, role: str) -> list[
 
 
 def require_most_usable(entries: list[Entry], spec: str) -> None:
+    entries = [entry for entry in entries if entry.problem != names.MARKED_UNLABELLED]
     skipped = [entry for entry in entries if entry.problem]
     if len(skipped) > MAX_SKIPPED_SHARE * len(entries):
         raise InputError(
@@ -135,6 +147,12 @@ def content_notes(source: list[Entry], target: list[Entry], classes: list[str]) 
         notes.append(f"Identical files in both domains ({len(shared)}): {_few(pairs)}.")
     if tiny := [name for name, n in Counter(e.label for e in source).items() if name and n < 3]:
         notes.append(f"Source classes with only one or two images: {_few(tiny)}.")
+    for role, entries in (("source", source), ("target", target)):
+        if masks := _masks(entries):
+            notes.append(
+                f"{len(masks)} of the {role}'s images seem to be masks of others, and are used as "
+                f"images: {_few(masks)}. Move them away."
+            )
     matches = names.match_target(target, source, classes)
     if unmatched := names.unmatched_names(target, matches):
         nearest = (
@@ -146,6 +164,19 @@ def content_notes(source: list[Entry], target: list[Entry], classes: list[str]) 
             f"no source class: {', '.join(nearest)}."
         )
     return notes
+
+
+def _masks(entries: list[Entry]) -> list[str]:
+    """Those whose path is another's but for a word, as with `1_mask.png` or `masks/1.png`."""
+    suspects = [entry.path for entry in entries if _MASK_WORD.search(entry.path)]
+    if not suspects:
+        return []
+
+    def key(path: str) -> str:
+        return re.sub(r"\bimages?/|\.\w+$", "", path)
+
+    keys = {key(entry.path) for entry in entries}
+    return [path for path in suspects if key(_MASK_WORD.sub("", path)) in keys]
 
 
 def _with_problem(entry: Entry) -> str:

@@ -8,6 +8,7 @@ import zipfile
 import zlib
 
 import pytest
+from PIL import Image
 from support import CLASSES, draw_domain, rearranged
 
 from induda.cli.check import check
@@ -109,6 +110,63 @@ def test_folders_above_the_classes_are_never_taken_for_classes(shapes, tmp_path,
     refused(rearranged(shapes[0], tmp_path, place), shapes[1], "data set's root")
 
 
+@pytest.mark.parametrize("form", ["classes", "flat", "tables"])
+def test_a_root_of_splits_is_refused_and_train_is_suggested(shapes, tmp_path, form):
+    for split in ("train", "valid", "test"):
+        rearranged(shapes[0], tmp_path / split, lambda c, f: f"{c}/{f}" if form == "classes" else f)
+        if form == "tables":
+            (tmp_path / split / "_classes.csv").write_text("filename,bar,disc\n0-0.png,1,0\n")
+    refused(tmp_path, tmp_path, "such as 'train'")
+    if form != "flat":
+        refused(shapes[0], tmp_path, "such as 'train'")
+
+
+def test_names_that_fit_two_folders_are_refused(shapes, tmp_path):
+    for folder in ("a", "b"):
+        shutil.copytree(shapes[0] / "bar", tmp_path / folder)
+    (tmp_path / "t.csv").write_text("id,label\n0-0,cat\n0-1,dog\n")
+    refused(tmp_path / "t.csv", None, "such as a/0-0.png and b/0-0.png")
+    refused(f"{tmp_path}/t.csv::kind", None, "no column 'kind', only id, label")
+
+
+def test_a_folder_whose_tables_disagree_is_refused(shapes, tmp_path):
+    files = sorted(rearranged(shapes[0], tmp_path, lambda c, f: f).iterdir())
+    for name, place in [("a.txt", 0), ("b.txt", 2)]:
+        (tmp_path / name).write_text("".join(f"{f.name} {f.name[place]}\n" for f in files))
+    refused(tmp_path, None, r"differently \(a.txt, b.txt\)")
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "zip_encoding"),
+    [
+        ("蚂蚁", "gbk", "gbk"),
+        ("犬", "cp932", "cp932"),
+        ("ネコ", "cp932", "cp932"),
+        ("кот", "cp1251", "cp866"),
+    ],
+)
+def test_an_encoding_that_cannot_be_told_is_named(shapes, tmp_path, name, encoding, zip_encoding):
+    folder = shutil.copytree(shapes[0] / "bar", tmp_path / "flat")
+    (folder / "t.csv").write_text(f"path,label\n0-0.png,{name}\n0-1.png,dog\n", encoding)
+    zipped, raw = tmp_path / "a.zip", name.encode(zip_encoding)
+    with zipfile.ZipFile(zipped, "w") as opened:
+        opened.write(folder / "0-0.png", "Q" * len(raw) + "/a.png")
+    zipped.write_bytes(zipped.read_bytes().replace(b"Q" * len(raw) + b"/", raw + b"/"))
+    for spec in (folder / "t.csv", folder, zipped):
+        refused(spec, None, "encoding")
+
+
+def test_masks_and_a_class_that_is_lost_are_named(tmp_path, said):
+    source = draw_domain(tmp_path, 0, sizes=(30, 30, 1))
+    (source / "ring/2-0.png").write_bytes(b"")
+    (source / "bar/masks").mkdir()
+    for name in ("0-0_mask.png", "masks/0-1.png", "face_mask.png"):
+        shutil.copy(source / "bar/0-0.png", source / "bar" / name)
+    output = said(source)
+    assert "used as images: bar/0-0_mask.png, bar/masks/0-1.png. " in output
+    assert "all their images were skipped: ring." in output
+
+
 def test_lists_that_contradict_each_other_are_refused(shapes, tmp_path):
     for root, order in zip(shapes, (CLASSES, CLASSES[::-1]), strict=True):
         lines = [f"{file} {order.index(file.parent.name)}" for file in root.glob("*/*")]
@@ -129,10 +187,14 @@ def test_lists_that_contradict_each_other_are_refused(shapes, tmp_path):
         ("path,label\na.png,cat\nb.png,NA\nc.png,#N/A\n", "only one class, 'cat'"),
         ("".join(f"{n}.png,0 {n} 480\n" for n in range(30)), "a label of its own"),
         ("path,label,Label\na.png,cat,x\nb.png,dog,y\n", "two columns named"),
-        ("path,label\na.png,cat\nb.png,dog\n", r"a.png \(there is no such file\)"),
+        ("path,label\n0.png,cat\nx.png,dog\n", r"x.png \(there is no such file\)"),
+        ("id,label\nx1,cat\nx2,dog\n", "such as 'x2', is in .*, in a folder below it"),
+        ("file,cat,dog\na.png,1,0\nb.png,1,1\n", "multi-label: b.png is cat and dog"),
     ],
 )
 def test_an_ambiguous_table_is_refused(tmp_path, table, message):
+    for name in ("a", "b", "c", "0"):
+        Image.new("L", (8, 8)).save(tmp_path / f"{name}.png")
     (tmp_path / "t.csv").write_text(table)
     refused(tmp_path / "t.csv", None, message)
 
@@ -174,11 +236,14 @@ def test_a_member_that_leads_outside_is_refused(tmp_path, name):
     assert not (tmp_path / "escaped.png").exists()
 
 
-def test_a_link_that_leads_outside_is_refused(tmp_path):
-    link = tarfile.TarInfo("bar")
-    link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE])
+@pytest.mark.parametrize("target", ["{tmp}", "..", "here/.."])
+def test_a_link_that_leads_outside_is_refused(tmp_path, kind, target):
     with tarfile.open(tmp_path / "a.tar", "w") as tar:
-        tar.addfile(link)
+        for name, type_, to in [("bar", kind, target), ("here", tarfile.SYMTYPE, ".")]:
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = type_, to.format(tmp=tmp_path)
+            tar.addfile(link)
     refused(tmp_path / "a.tar", None, "leads outside it")
 
 

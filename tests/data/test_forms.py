@@ -46,7 +46,14 @@ def listed(name, line, header="", place=lambda c, f: f, encoding="utf-8", end="\
     def make(origin, root):
         rearranged(origin, root, place)
         lines = [
-            line.format(path=place(c, f), name=c, number=CLASSES.index(c), back=f"{c}\\{f}")
+            line.format(
+                path=place(c, f),
+                name=c,
+                number=CLASSES.index(c),
+                back=f"{c}\\{f}",
+                stem=f[:-4],
+                ones=", ".join(str(int(c == other)) for other in CLASSES),
+            )
             for f, c in rows(origin)
         ]
         (root / name).parent.mkdir(exist_ok=True)
@@ -60,17 +67,17 @@ def in_classes(name, file):
     return f"{name}/{file}"
 
 
-def hugging_face(origin, root):
+def hugging_face(origin, root, label="label", first=7):
     root.mkdir()
     images = [{"bytes": (origin / c / f).read_bytes(), "path": "same.png"} for f, c in rows(origin)]
     names = CLASSES[::-1]
-    features = {"label": {"names": names, "_type": "ClassLabel"}}
+    features = {label: {"names": names, "_type": "ClassLabel"}}
     table = pa.table(
-        {"image": images, "label": [names.index(c) for _, c in rows(origin)]},
+        {"image": images, label: [names.index(c) for _, c in rows(origin)]},
         metadata={"huggingface": json.dumps({"info": {"features": features}})},
     )
-    pq.write_table(table[:7], root / "train-0.parquet")
-    pq.write_table(table[7:], root / "train-1.parquet")
+    pq.write_table(table[:first], root / "train-0.parquet")
+    pq.write_table(table[first:], root / "train-1.parquet")
     return root
 
 
@@ -125,7 +132,89 @@ def read_only(origin, root):
     return root
 
 
+def tar_with_links(origin, root):
+    shutil.copytree(origin, root / ".store")
+    for file, name in rows(origin):
+        (root / name).mkdir(exist_ok=True)
+        if name == "bar":
+            (root / name / file).hardlink_to(root / ".store" / name / file)
+        else:
+            (root / name / file).symlink_to(f"../.store/{name}/{file}")
+    return shutil.make_archive(root, "tar", root)
+
+
+def in_shards(name, file):
+    return f"00{int(file[2]) % 2}/{file}"
+
+
+def by_folder(make):
+    return lambda origin, root: make(origin, root).parent
+
+
+def with_columns(make, columns):
+    return lambda origin, root: f"{make(origin, root)}::{columns}"
+
+
+def metadata_parquet(origin, root):
+    records = [{"file_name": in_shards(c, f), "label": c} for f, c in rows(origin)]
+    file = rearranged(origin, root, in_shards) / "metadata.parquet"
+    pq.write_table(pa.Table.from_pylist(records), file)
+    return root
+
+
+def kaggle(origin, root):
+    """The test images have the same names."""
+    rearranged(origin, root, lambda c, f: f"test_images/{f}")
+    line, place = "{stem};{name}", lambda c, f: f"train_images/{f}"
+    return listed("train.csv", line, "Ids;\nId;Label\n", place)(origin, root)
+
+
+def beside_projects(origin, root):
+    for project in (shutil.copytree(origin, root), root / "bar"):
+        (project / ".induda").touch()
+        for output in ("out", "runs", "dvc_plots"):
+            shutil.copytree(origin, project / output)
+    return root
+
+
+def half_without_suffix(name, file):
+    return f"{name}/{file[:-4]}{['', '.png', '.img'][int(file[2]) % 3]}"
+
+
 FORMS = {
+    "no suffix, or a rare one": folders(half_without_suffix),
+    "list without suffixes": listed("l.txt", "{path} {name}", place=half_without_suffix),
+    "csv without suffixes": listed("t.csv", "{path},{name}", "path,label\n", half_without_suffix),
+    "tar with links": tar_with_links,
+    "projects among the images": beside_projects,
+    "metadata.csv": by_folder(
+        listed("metadata.csv", "{path},{name}", "file_name,label\n", in_shards)
+    ),
+    "metadata.jsonl": by_folder(
+        listed("metadata.jsonl", '{{"file_name": "{path}", "label": "{name}"}}', "", in_shards)
+    ),
+    "metadata.parquet": metadata_parquet,
+    "metadata with captions": by_folder(
+        listed("metadata.csv", "{path},see {path}", "file_name,text\n", in_classes)
+    ),
+    "_classes.csv": by_folder(
+        listed("_classes.csv", "{path}, {ones}, 0", "filename, bar, disc, ring, Unlabeled\n")
+    ),
+    "folder with a table": by_folder(listed("t.csv", "{path},{name}", "path,label\n", in_shards)),
+    "folder with predictions": by_folder(
+        listed("labels.csv", "{path},bar,1.0", "path,label,confidence\n", in_classes)
+    ),
+    "folder with a list of splits": by_folder(listed("split.txt", "{path} train", "", in_classes)),
+    "bare names": listed("t.csv", "{stem}.png,{name}", "image_id,label\n", in_shards),
+    "ids": kaggle,
+    "a named label": with_columns(listed("t.csv", "{path},x,{name}", "a,label,Art\n"), "art"),
+    "named columns": with_columns(
+        listed("t.csv", "x.png,{stem},{name}", "path,n°,espèce\n", in_shards), "n°::espèce"
+    ),
+    "no column named": with_columns(listed("t.csv", "{path},x", "path,label\n", in_classes), ""),
+    "parquet with a named label": with_columns(
+        lambda origin, root: hugging_face(origin, root, "kind", 30) / "train-0.parquet", "kind"
+    ),
     "an images level": folders(lambda c, f: f"images/{c}/{f}"),
     "subfolders in a class": folders(lambda c, f: f"{c}/{c} {f[2] < '5'}/{f}"),
     "the same days in each class": folders(lambda c, f: f"{c}/day{int(f[2]) % 2}/{f}"),
@@ -204,6 +293,36 @@ def test_a_half_labelled_target_is_all_used_and_partly_scored(shapes, tmp_path):
     assert result(shapes[0], target)[1] == expected
 
 
+@pytest.mark.parametrize("form", ["folder", "list"])
+def test_images_marked_as_unlabelled_have_no_class(shapes, tmp_path, form):
+    def marked(origin):
+        root = tmp_path / origin.name
+        rearranged(origin, root, lambda c, f: f"{'_unlabeled' if c == 'bar' else c}/{f}")
+        numbers = {"_unlabeled": -1, "disc": 0, "ring": 1}
+        (root / "l.txt").write_text("".join(f"{c}/{f} {numbers[c]}\n" for f, c in rows(root)))
+        return root if form == "folder" else root / "l.txt"
+
+    source, target = result(*shapes)
+    assert result(*map(marked, shapes)) == (
+        [row for row in source if row[1] != "bar"],
+        [(content, None if c == "bar" else c) for content, c in target],
+    )
+
+
+def test_minus_one_beside_one_is_a_class(shapes, tmp_path):
+    rearranged(shapes[0], tmp_path, lambda c, f: f)
+    lines = [f"{file} {-1 if name == 'bar' else 1}" for file, name in rows(shapes[0])]
+    (tmp_path / "l.txt").write_text("\n".join(lines))
+    assert {label for _, label in result(tmp_path / "l.txt", shapes[1])[0]} == {"-1", "1"}
+
+
+def test_western_words_in_windows_1252_are_read(tmp_path):
+    words = ["Größe", "maçã", "à côté", "pääsky", "l\u2019été", "générés", "5 °C", "«ñu»"]
+    (tmp_path / "0.png").touch()
+    (tmp_path / "l.txt").write_text("".join(f"0.png {word}\n" for word in words), "cp1252")
+    assert [entry.label for entry in list_images(str(tmp_path / "l.txt"))] == words
+
+
 def test_class_names_match_across_spellings(tmp_path):
     source = draw_domain(tmp_path / "s", 0, ("back_pack", "café", "1-2", "12"), 3)
     spelled = ("Back Pack", unicodedata.normalize("NFD", "CAFÉ"), "1_2", "12")
@@ -233,6 +352,8 @@ names = st.text("abcé图 ,;'\"=-", min_size=1, max_size=8).map(
 )
 def test_tables_and_lists_read_back_as_written(tmp_path, labels, delimiter, encoding, quoting, end):
     expected = [(f"{path}.jpg", label) for path, label in labels.items()]
+    for path, _ in expected:
+        (tmp_path / path).touch()
     with (tmp_path / "t.csv").open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator=end)
         writer.writerows([("Path", "Label"), *expected])

@@ -1,7 +1,11 @@
 """Benchmarks by name: what users supply, and downloads from a server on loopback."""
 
 import hashlib
+import io
+import json
+import os
 import shutil
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -11,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from gdown.parse_url import parse_url
-from support import draw_domain
+from support import command, draw_domain
 
 from induda.data import named
 from induda.data.benchmarks import BENCHMARKS, Archive
@@ -23,7 +27,8 @@ from induda.errors import IndudaError
 @pytest.fixture(autouse=True)
 def data(tmp_path, monkeypatch):
     """$INDUDA_DATA, with the official addresses taken away so that no test can reach them."""
-    for benchmark in BENCHMARKS.values():
+    for benchmark in list(BENCHMARKS.values()):
+        monkeypatch.setitem(BENCHMARKS, benchmark.name, benchmark._replace(hub_copy=None))
         for name, domain in benchmark.domains.items():
             offline = domain._replace(archive=domain.archive._replace(urls=()))
             monkeypatch.setitem(benchmark.domains, name, offline)
@@ -78,7 +83,26 @@ def server():
         cut = None
         starts = []  # noqa: RUF012
 
+        hub = {}  # noqa: RUF012
+
+        def answer_as_the_hub(self):
+            files = [{"type": "file", "path": path, "size": 1, "oid": "0"} for path in self.hub]
+            path = self.path.partition("/resolve/main/")[2]
+            body = self.hub[path] if path else json.dumps(files).encode()
+            if body is None:
+                return self.send_error(404)
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.md5(body).hexdigest())
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_HEAD = answer_as_the_hub
+
         def do_GET(self):
+            if "/datasets/flwrlabs/office-home/" in self.path:
+                return self.answer_as_the_hub()
             if self.path == "/missing":
                 return self.send_error(404)
             body = b"<!DOCTYPE html><html>Quota exceeded" if self.path == "/page" else self.content
@@ -123,6 +147,53 @@ def test_a_part_that_the_server_cannot_continue_is_fetched_again(server, data):
         download(archive(server, "/file"), data, "the page")
     server.cut = None
     assert download(archive(server, "/no-ranges"), data, "the page").read_bytes() == server.content
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_a_quota_page_costs_no_part(server, data, has_checksum):
+    def attempt(*paths):
+        wanted = archive(server, *paths)
+        return download(wanted if has_checksum else wanted._replace(md5=None), data, "the page")
+
+    server.cut = 600_000
+    for paths in [("/file", "/page"), ("/page",)]:
+        with pytest.raises(IndudaError, match="a web page"):
+            attempt(*paths)
+    server.cut = None
+    assert attempt("/file").read_bytes() == server.content
+    assert server.starts[-1] > 1_000_000
+    assert [file.name for file in data.iterdir() if file.stat().st_size] == ["set.zip"]
+
+
+def test_parts_from_two_addresses_are_not_joined_without_a_checksum(server, data):
+    server.cut = 600_000
+    with pytest.raises(IndudaError):
+        download(archive(server, "/file")._replace(md5=None), data, "the page")
+    server.cut, server.content = None, server.content[::-1]
+    other = archive(server, "/missing", "/copy")._replace(md5=None)
+    assert download(other, data, "the page").read_bytes() == server.content
+
+
+def test_office_home_falls_back_on_the_hubs_copy_and_takes_it_only_whole(server, data):
+    for domain in ("Art", "Real World"):
+        file = io.BytesIO()
+        pq.write_table(pa.table({"image": [{"bytes": b"x"}], "domain": [domain]}), file)
+        server.hub[f"data/{domain[:3]}.parquet"] = file.getvalue()
+    script = (  # in a process of its own, because the client reads its address once
+        "from induda.data import benchmarks, reader\n"
+        "domains = benchmarks.BENCHMARKS['office-home'].domains\n"
+        "for name, one in domains.items():\n"
+        "    domains[name] = one._replace(archive=one.archive._replace(urls=()))\n"
+        "print([len(reader.list_images(f'office-home/{name}')) for name in ('art', 'real-world')])"
+    )
+    environment = os.environ | {"HF_ENDPOINT": server.url, "HF_HOME": str(data.parent / "hf")}
+    environment["HF_HUB_OFFLINE"] = "0"
+    last, server.hub["data/Rea.parquet"] = server.hub["data/Rea.parquet"], None
+    for _ in range(2):
+        failure = command(sys.executable, "-c", script, env=environment, code=1)
+        assert "flwrlabs/office-home failed too" in failure
+    server.hub["data/Rea.parquet"] = last
+    assert "[1, 1]" in command(sys.executable, "-c", script, env=environment)
 
 
 def test_gdown_would_keep_every_resource_key():
