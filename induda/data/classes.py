@@ -73,7 +73,8 @@ def source_classes(entries: Iterable[Entry], spec: str) -> list[str]:
         has = f"only one class, {found.pop()!r}" if found else "no labels"
         raise InputError(
             f"the source {spec} has {has}. Put each class in a folder of its own, or give a list "
-            "with lines `path label`, or a CSV with columns named `path` and `label`."
+            "with lines `path label`, or a CSV with columns named `path` and `label`. For "
+            "another column of labels, give TABLE.csv::COLUMN."
         )
     return sorted(found, key=lambda name: (fold(name), name))
 

@@ -149,9 +149,19 @@ def _unnamed_labels(
     file: Path, paths: list[str], rest: dict[str, list[str]], role: str
 ) -> list[str]:
     """With no column named `label`: one column a class, or else no labels."""
-    marks = {name: [_clean(cell) for cell in column] for name, column in rest.items()}
-    if len(marks) > 1 and all({"", "0", "1"}.issuperset(column) for column in marks.values()):
-        ones = [[name for name in marks if marks[name][row] == "1"] for row in range(len(paths))]
+    cleaned = {name: [_clean(cell) for cell in column] for name, column in rest.items()}
+    marks = {
+        name: column
+        for name, column in cleaned.items()
+        if column.count("0") + column.count("1") > sum(map(bool, column)) / 2
+    }
+    ones = [  # a row with another value, such as a total, has no class
+        [name for name, cell in zip(marks, row, strict=True) if cell == "1"]
+        if {"", "0", "1"}.issuperset(row)
+        else []
+        for row in zip(*marks.values(), strict=True)
+    ]
+    if len(marks) > max(1, len(rest) / 2) and sum(map(bool, ones)) > len(paths) / 2:
         for path, classes in zip(paths, ones, strict=True):
             if len(classes) > 1:
                 raise InputError(

@@ -37,7 +37,7 @@ def _entry(base: str, path: str, label: str) -> Entry:
 
 def _search(table: Path, folder: Path, rows: list[Row]) -> list[Entry]:
     """Each name or id must fit one image: of all, or else of the one subfolder that is meant."""
-    names = [unicodedata.normalize("NFC", path) for path, _ in rows]
+    names = [re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFC", path)) for path, _ in rows]
     wanted = set(names)
     fits: dict[str, list[Entry]] = defaultdict(list)
     for image in walk(folder):

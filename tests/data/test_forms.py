@@ -97,10 +97,13 @@ def zip_with_table(origin, root):
     return shutil.make_archive(root, "zip", root)
 
 
-def with_total(origin, root):
-    table = listed("t.csv", "{path},{name},2", "path,label,weight\n")(origin, root)
-    table.write_text(table.read_text() + "Total,,60\n")
-    return table
+def with_total(line, header, total):
+    def make(origin, root):
+        table = listed("t.csv", line, header)(origin, root)
+        table.write_text(table.read_text() + total)
+        return table
+
+    return make
 
 
 def cluttered(origin, root):
@@ -200,6 +203,9 @@ FORMS = {
     "_classes.csv": by_folder(
         listed("_classes.csv", "{path}, {ones}, 0", "filename, bar, disc, ring, Unlabeled\n")
     ),
+    "one column a class, a note and a total": with_total(
+        "{path},{ones},seen", "path,bar,disc,ring,note\n", "Total,10,10,10,\n"
+    ),
     "folder with a table": by_folder(listed("t.csv", "{path},{name}", "path,label\n", in_shards)),
     "folder with predictions": by_folder(
         listed("labels.csv", "{path},bar,1.0", "path,label,confidence\n", in_classes)
@@ -249,7 +255,7 @@ FORMS = {
         "list.txt", "{path} {name}", "#old.png bar\n", lambda c, f: f"#{f}"
     ),
     "csv with units": listed("t.csv", "{path},{name}", "path,label\n(file),(text)\n"),
-    "csv with a total": with_total,
+    "csv with a total": with_total("{path},{name},2", "path,label,weight\n", "Total,,60\n"),
     "csv from Excel": listed(
         "t.csv", "{path};{number},0", "sep=;\npath;label\n", lambda c, f: f"{c}/é{f}", "cp1252"
     ),
