@@ -1,13 +1,14 @@
 # `plan` always runs. It lists the images by content and hashes each stage's code, so the stages
 # after it notice an edit to either. docs/artifacts.md describes every file below.
+# `-P` keeps this folder off the import path.
 stages:
   download:
-    cmd: python3 -m induda.stages.download
+    cmd: python3 -P -m induda.stages.download
     params: [source, target, backbone, weights, model.second_backbone]
     outs: [out/downloaded]
 
   plan:
-    cmd: python3 -m induda.stages.plan
+    cmd: python3 -P -m induda.stages.plan
     always_changed: true
     deps: [out/downloaded]
     params: [rounds]
@@ -16,12 +17,12 @@ stages:
   split:
     foreach: [source, target]
     do:
-      cmd: python3 -m induda.stages.split ${item}
+      cmd: python3 -P -m induda.stages.split ${item}
       deps: [out/plan/code/split, out/plan/size.json, 'out/plan/${item}.parquet']
       outs: ['out/${item}/images.safetensors', 'out/${item}/index.parquet']
 
   pretrain:
-    cmd: python3 -m induda.stages.pretrain
+    cmd: python3 -P -m induda.stages.pretrain
     deps:
       - out/plan/code/pretrain
       - out/plan/weights.json
@@ -31,15 +32,15 @@ stages:
     outs: [out/pretrain]
 
   masks:
-    cmd: python3 -m induda.stages.masks
+    cmd: python3 -P -m induda.stages.masks
     deps: [out/plan/code/masks, out/pretrain]
     params: [tau_frac]
     outs: [out/masks.safetensors]
 
-  # From here to `evaluate` nothing depends on the target's paths and labels, which are in
+  # From here up to `evaluate` nothing depends on the target's paths and labels, which are in
   # out/plan/target.parquet and out/target/index.parquet.
   embed:
-    cmd: python3 -m induda.stages.embed
+    cmd: python3 -P -m induda.stages.embed
     deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]
     params: [seed]
     outs: [out/embed, out/round-0/labels, out/round-0/flow, out/round-0/align]
@@ -47,7 +48,7 @@ stages:
   pseudo-label:
     foreach: ${previous}
     do:
-      cmd: python3 -m induda.stages.pseudo_label ${key}
+      cmd: python3 -P -m induda.stages.pseudo_label ${key}
       deps:
         - out/plan/code/pseudo_label
         - out/plan/rounds/${key}
@@ -61,7 +62,7 @@ stages:
   flow:
     foreach: ${previous}
     do:
-      cmd: python3 -m induda.stages.flow ${key}
+      cmd: python3 -P -m induda.stages.flow ${key}
       deps:
         - out/plan/code/flow
         - out/masks.safetensors
@@ -74,7 +75,7 @@ stages:
   align:
     foreach: ${previous}
     do:
-      cmd: python3 -m induda.stages.align ${key}
+      cmd: python3 -P -m induda.stages.align ${key}
       deps:
         - out/plan/code/align
         - out/source/images.safetensors
@@ -88,13 +89,11 @@ stages:
       params: [seed, batch, align, schedule]
       outs: ['out/round-${key}/align']
 
-  evaluate:
-    cmd: python3 -m induda.stages.evaluate
+  finish:
+    cmd: python3 -P -m induda.stages.finish
     deps:
-      - out/plan/code/evaluate
-      - out/source/index.parquet
+      - out/plan/code/finish
       - out/target/images.safetensors
-      - out/target/index.parquet
       - out/pretrain
       - out/embed
       - out/masks.safetensors
@@ -102,11 +101,21 @@ stages:
       - out/round-${rounds}/flow
       - out/round-${rounds}/align
     params: [seed, rounds, label, evaluate]
-    outs: [out/model, out/predictions.parquet, out/plots]
+    outs: [out/model, out/findings.parquet]
+
+  evaluate:
+    cmd: python3 -P -m induda.stages.evaluate
+    deps:
+      - out/plan/code/evaluate
+      - out/source/index.parquet
+      - out/target/index.parquet
+      - out/model
+      - out/findings.parquet
+    outs: [out/predictions.parquet, out/plots]
     metrics: [out/metrics.json]
 
   report:
-    cmd: python3 -m induda.stages.report
+    cmd: python3 -P -m induda.stages.report
     deps:
       - out/plan/code/report
       - out/source/index.parquet

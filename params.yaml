@@ -1,5 +1,6 @@
 # The whole truth about a run. `induda init . --preset NAME` rewrites values and keeps comments.
 # `auto` follows the backbone; docs/parameters.md gives each rule.
+# A labeller, flow, loss or distance may be your own, by its import path: my_module:name.
 
 source: digits/fonts        # labelled images: a path, or a name such as office-31/amazon
 target: digits/handwritten  # the images to adapt to; labels, if any, are for scoring alone
@@ -11,13 +12,13 @@ rounds: 4                   # cycles of pseudo-label > flow > align; 0 gives the
 tau_frac: 0.5               # share of channels that a class's mask calls domain-invariant
 
 model:
-  light: false              # for CPUs: shared batch norm, no augmentation, trunk computed once
+  light: false              # for CPUs: shared batch norm, trunk computed once; `auto` augments nothing
   train_blocks: auto        # how many of the backbone's last blocks are trained
   flip: auto                # false where a mirror image changes the class
   second_backbone: null     # a timm model whose frozen features also guide the labeller
 
 pretrain:
-  steps: 400                # on the source, for digits-cnn alone
+  steps: auto               # on the source: of the head, or of all of digits-cnn
 
 label:
   method: refined           # refined | kmeans

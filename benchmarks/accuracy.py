@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.direct import run_directly
+import induda
 from induda.data.reader import list_images
 from induda.errors import IndudaError
 from induda.project.settings import anchored, parse_assignments
-from induda.report.verdict import judge
 
 Runs = Iterator[tuple[str, dict[str, Any]]]
 
@@ -98,20 +97,16 @@ def main() -> None:
     columns = ["source_only_accuracy", "accuracy", *probes]
     print(f"| Run | {' | '.join(columns)} | Verdict |\n|---|{'---:|' * len(columns)}---|")
     with tempfile.TemporaryDirectory() as scratch:
-        for number, (name, values) in enumerate(
-            STUDIES[options.study](base["target"], Path(scratch))
-        ):
-            keep_source = number > 0 and not {"seed", "pretrain.steps"} & values.keys()
-            keep_target = keep_source and "target" not in values
+        for name, values in STUDIES[options.study](base["target"], Path(scratch)):
+            values = base | values
+            source, target = values.pop("source"), values.pop("target")
             try:
-                metrics = run_directly(
-                    Path(scratch), options.preset, base | values, False, keep_source, keep_target
-                )
+                metrics = induda.adapt(source, target, options.preset, values).metrics
             except IndudaError as fault:
                 print(f"| {name} | {fault} |", flush=True)
                 continue
             scores = " | ".join(f"{100 * metrics[column]:.1f}" for column in columns)
-            print(f"| {name} | {scores} | {judge(metrics).level} |", flush=True)
+            print(f"| {name} | {scores} | {metrics['verdict']} |", flush=True)
 
 
 if __name__ == "__main__":

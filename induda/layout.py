@@ -20,7 +20,6 @@ EMBED = OUT / "embed"
 BASELINE = PRETRAIN / "source-only"
 
 # Inside the folders of `pretrain`, `embed` and the rounds
-CENTRES = "centres.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 TRUNK = "trunk.safetensors"
 VIEWS = "views.safetensors"
@@ -28,6 +27,7 @@ SOURCE_ONLY = "source-only.safetensors"
 SUMMARY = "summary.json"
 
 MODEL = OUT / "model"
+FINDINGS = OUT / "findings.parquet"
 PREDICTIONS = OUT / "predictions.parquet"
 METRICS = OUT / "metrics.json"
 PLOTS = OUT / "plots"

@@ -1,11 +1,23 @@
-"""The parameters of a run, with their types and ranges. `params.yaml` explains each."""
+"""The parameters of a run, with their types and ranges. `params.yaml` explains each.
+
+Their defaults are in project/template/params.yaml alone.
+"""
 
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-DIGITS_CNN = "digits-cnn"
+from induda.models.traits import traits_of
+
+
+def _piece(*built_in: str) -> Meta:
+    """One of ours by name, or one of the user's by import path."""
+    return Meta(
+        pattern=rf"^({'|'.join(built_in)}|\w+([.:]\w+)+)$",
+        description=f"{' or '.join(sorted(built_in))}, or an import path such as my_module:name",
+    )
+
 
 Auto = Literal["auto"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -14,7 +26,7 @@ Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Rate = Annotated[float, Meta(gt=0, le=1e6)]
 Steps = Annotated[int, Meta(ge=0, le=1_000_000)]
 Count = Annotated[int, Meta(ge=1, le=1000)]
-Distance = Literal["cdd", "l2"]
+Distance = Annotated[str, _piece("cdd", "l2")]
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -29,11 +41,11 @@ class ModelParams(Section, frozen=True):
 
 
 class PretrainParams(Section, frozen=True):
-    steps: Steps
+    steps: Steps | Auto
 
 
 class LabelParams(Section, frozen=True):
-    method: Literal["refined", "kmeans"]
+    method: Annotated[str, _piece("refined", "kmeans")]
     confident: Annotated[list[Share], Meta(min_length=1)]
     d0: Share | None
     memory: Annotated[float, Meta(ge=0, lt=1)]
@@ -45,7 +57,7 @@ class BatchParams(Section, frozen=True):
 
 
 class FlowParams(Section, frozen=True):
-    kind: Literal["coupling", "two-flows", "doublemap"]
+    kind: Annotated[str, _piece("coupling", "two-flows", "doublemap")]
     blocks: Annotated[int, Meta(ge=1, le=32)]
     steps: Steps
     lr: Rate
@@ -55,7 +67,7 @@ class FlowParams(Section, frozen=True):
 
 
 class AlignParams(Section, frozen=True):
-    loss: Literal["induda", "can"]
+    loss: Annotated[str, _piece("induda", "can")]
     gamma: Weight
     distance: Distance
     noise: bool
@@ -98,12 +110,10 @@ class RunConfig(Section, frozen=True):
     @property
     def input_size(self) -> int:
         """Side of the network's input."""
-        if self.image_size == "auto":
-            return 16 if self.backbone == DIGITS_CNN else 224
-        return self.image_size
+        return traits_of(self.backbone).size if self.image_size == "auto" else self.image_size
 
     @property
     def stored_size(self) -> int:
         """Side of a stored image, whose centre is the input: 256 for 224."""
-        whole = self.input_size <= 32 or "siglip" in self.backbone  # which was trained uncropped
+        whole = self.input_size <= 32 or not traits_of(self.backbone).cropped
         return self.input_size if whole else self.input_size * 8 // 7

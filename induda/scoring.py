@@ -1,69 +1,82 @@
-"""Scoring against the target's labels, where it has any, and the tables behind DVC's plots."""
+"""Joining a run's findings with the target's paths, and scoring them where it has labels."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
+import pyarrow as pa
 
-from induda.labelling.class_mix import shares_of
-from induda.training.probes import mean_class_accuracy
-from induda.training.rounds import History
+from induda.data.classes import match_target
+from induda.data.entries import Entry
+from induda.storage.tables import read_table, write_table
 
-UNLABELLED = -1
-
-
-def accuracies(predictions: Tensor, source_only: Tensor, truth: Tensor) -> dict[str, float]:
-    """Over the images that have a label. Empty where none has."""
-    known = truth != UNLABELLED
-    if not known.any():
-        return {}
-    return {
-        "accuracy": _accuracy(predictions, truth),
-        "mean_class_accuracy": mean_class_accuracy(predictions[known], truth[known]),
-        "source_only_accuracy": _accuracy(source_only, truth),
-        "source_only_mean_class_accuracy": mean_class_accuracy(source_only[known], truth[known]),
-        "scored_images": int(known.sum()),
-    }
+Plots = dict[str, list[dict[str, Any]]]
 
 
-def by_round(history: History, final_labels: Tensor, truth: Tensor) -> list[dict[str, Any]]:
-    """Each round's head, beside the pseudo-labels that the same features give."""
-    labels = torch.cat([history.pseudo_labels, final_labels[None].cpu()])
-    rows = []
-    for number, predictions in enumerate(history.predictions):
-        row = {
-            "round": number,
-            "agreement": float((predictions == labels[number]).double().mean()),
-            "churn": float((labels[number] != labels[max(0, number - 1)]).double().mean()),
-            "confidence": float(history.confidence[number]),
-            "source_accuracy": float(history.source_accuracy[number]),
+class Findings(NamedTuple):
+    """All that a run says of its model without the target's labels."""
+
+    rows: pa.Table  # one a stored image. Columns named `round N: ...` are only for the plots
+    classes: list[str]
+    metrics: dict[str, Any]
+    plots: Plots
+
+    @classmethod
+    def load(cls, path: Path) -> "Findings":
+        rows, info = read_table(path)
+        return cls(rows, *(info[name] for name in cls._fields[1:]))
+
+    def save(self, path: Path) -> None:
+        write_table(path, self.rows, {name: getattr(self, name) for name in self._fields[1:]})
+
+
+def evaluate(
+    findings: Findings, source: Sequence[Entry], target: Sequence[Entry]
+) -> tuple[pa.Table, dict[str, Any], Plots]:
+    """The predictions, the metrics and the plots. The target's labels enter here alone."""
+    rows, metrics, plots = findings.rows, findings.metrics, findings.plots
+    truth = match_target(target, source, findings.classes)
+    if known := [row for row, name in enumerate(truth) if name]:
+        found = {name: rows[name].to_pylist() for name in rows.column_names}
+
+        def scored(column: str) -> tuple[list[str], list[str | None]]:
+            return [found[column][row] for row in known], [truth[row] for row in known]
+
+        metrics = {
+            "accuracy": _accuracy(*scored("label")),
+            "mean_class_accuracy": mean_class_accuracy(*scored("label")),
+            "source_only_accuracy": _accuracy(*scored("source_only_label")),
+            "source_only_mean_class_accuracy": mean_class_accuracy(*scored("source_only_label")),
+            "scored_images": len(known),
+        } | metrics
+        rounds = [
+            row
+            | {
+                f"{labeller}_accuracy": _accuracy(*scored(f"round {row['round']}: {labeller}"))
+                for labeller in ("head", "pseudo_label")
+            }
+            for row in plots["rounds"]
+        ]
+        plots = plots | {"rounds": rounds}
+
+    predictions = pa.table(
+        {
+            "path": [entry.path for entry in target],
+            **{name: rows[name] for name in rows.column_names if not name.startswith("round ")},
+            "true_label": pa.array(truth, pa.string()),
+            "row": range(len(target)),
         }
-        if (truth != UNLABELLED).any():
-            row["head_accuracy"] = _accuracy(predictions, truth)
-            row["pseudo_label_accuracy"] = _accuracy(labels[number], truth)
-        rows.append(row)
-    return rows
-
-
-def by_step(history: History) -> list[dict[str, Any]]:
-    every = max(1, len(history.losses) // 500)
-    return [
-        {"step": step * every + 1, "source": source, "target": target, "align": align}
-        for step, (source, target, align) in enumerate(history.losses[::every].tolist())
-    ]
-
-
-def by_class(
-    classes: list[str], source_labels: Tensor, predictions: Tensor
-) -> list[dict[str, Any]]:
-    source, target = (
-        shares_of(labels, len(classes)).tolist() for labels in (source_labels, predictions)
     )
-    return [
-        {"class": name, "source_share": in_source, "target_share": in_target}
-        for name, in_source, in_target in zip(classes, source, target, strict=True)
-    ]
+    return predictions.sort_by("path"), metrics, plots
 
 
-def _accuracy(predictions: Tensor, truth: Tensor) -> float:
-    return float((predictions == truth)[truth != UNLABELLED].double().mean())
+def mean_class_accuracy(predictions: Sequence[Any], truth: Sequence[Any]) -> float:
+    """The mean of the accuracies of the classes that occur in `truth`."""
+    right = Counter(true for found, true in zip(predictions, truth, strict=True) if found == true)
+    return fmean(right[name] / size for name, size in Counter(truth).items())
+
+
+def _accuracy(predictions: Sequence[Any], truth: Sequence[Any]) -> float:
+    return fmean(found == true for found, true in zip(predictions, truth, strict=True))

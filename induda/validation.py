@@ -1,8 +1,10 @@
 """Reading `params.yaml`, and refusing it in plain words that name the key."""
 
 import difflib
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,15 @@ from ruamel.yaml import YAML, YAMLError
 from induda import layout
 from induda.errors import InputError
 from induda.params import RunConfig, Section
+
+TEMPLATE = Path(__file__).parent / "project" / "template"
+
+# Settings that another's value would leave without effect. Only their defaults go with it
+_IGNORED_WITH = {
+    "flow.blocks": ("flow.kind", "doublemap"),
+    "align.noise": ("align.loss", "can"),
+    "model.second_backbone": ("label.method", "kmeans"),
+}
 
 
 def read_params(path: Path = layout.PARAMS) -> RunConfig:
@@ -28,35 +39,54 @@ def read_yaml(path: Path, parser: YAML) -> Any:
 
 
 def validate(values: Any) -> RunConfig:
-    """Check plain `values`, as read from `params.yaml`. Every message names the key."""
-    if isinstance(values, Mapping):
-        for key in dotted_keys(values):
-            require_known(key)
+    """Check plain `values`, as read from `params.yaml`. Those that it lacks take their default."""
+    if not isinstance(values, Mapping):
+        raise InputError("params.yaml holds no parameters. `induda init .` puts them back.")
+    for key in flattened(values):
+        require_known(key)
+    values = {**defaults(), **values}
+    for name in _SECTIONS:
+        if isinstance(values[name], Mapping):
+            values[name] = {**defaults()[name], **values[name]}
     try:
-        params = msgspec.convert(values, RunConfig)
+        config = msgspec.convert(values, RunConfig)
     except msgspec.ValidationError as fault:
         raise InputError(_in_plain_words(str(fault), values)) from None
-    if params.previous != previous_table(len(params.previous)) or not params.previous:
+    if config.previous != previous_table(len(config.previous)) or not config.previous:
         raise InputError("parameter `previous` was edited. `induda init .` writes it again.")
-    if params.rounds > len(params.previous):
+    if config.rounds > len(config.previous):
         raise InputError(
-            f"parameter `rounds` is {params.rounds}, and `previous` has only "
-            f"{len(params.previous)} entries. Run `induda init . --set rounds={params.rounds}`."
+            f"parameter `rounds` is {config.rounds}, and `previous` has only "
+            f"{len(config.previous)} entries. Run `induda init . --set rounds={config.rounds}`."
         )
-    return params
+    given, default = flattened(values), flattened(defaults())
+    for key, (other, value) in _IGNORED_WITH.items():
+        if given[other] == value and given[key] != default[key]:
+            raise InputError(
+                f"parameter `{key}` does nothing with `{other}: {value}`. Set it back to "
+                f"{json.dumps(default[key])}."
+            )
+    return config
+
+
+@cache
+def defaults() -> dict[str, Any]:
+    return read_yaml(TEMPLATE / "params.yaml", YAML(typ="safe"))
 
 
 def previous_table(length: int) -> dict[str, int]:
     return {str(round_ + 1): round_ for round_ in range(length)}
 
 
-def dotted_keys(values: Mapping[str, Any]) -> Iterator[str]:
-    """`seed`, `flow.steps` and so on, for a nested mapping of parameters."""
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A nested mapping of parameters by its dotted keys: `seed`, `flow.steps` and so on."""
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and key in _SECTIONS:
-            yield from (f"{key}.{inner}" for inner in value)
+            flat |= {f"{key}.{inner}": setting for inner, setting in value.items()}
         else:
-            yield str(key)
+            flat[str(key)] = value
+    return flat
 
 
 def require_known(key: str) -> None:
@@ -86,20 +116,17 @@ _TYPES = _types(RunConfig) | {
 def _in_plain_words(message: str, values: Any) -> str:
     problem, _, place = message.partition(" - at `$.")
     key = re.split(r"[`\[]", place)[0]
-    if missing := re.match(r"Object missing required field `(.+)`", problem):
-        name = f"{key}.{missing[1]}".lstrip(".")
-        return f"parameter `{name}` is missing. `induda init .` puts it back."
-    if not key:
-        return "params.yaml holds no parameters. `induda init .` puts them back."
     value = values
     for part in key.split("."):
         value = value[part]
-    if problem.startswith("Invalid enum"):
+    if problem.startswith("Invalid enum") or "matching regex" in problem:
         problem = f"expected {_choices(msgspec.inspect.type_info(_TYPES[key]))}"
     return f"parameter `{key}` cannot be {value!r}: {problem[0].lower()}{problem[1:]}."
 
 
 def _choices(kind: msgspec.inspect.Type) -> str:
+    if isinstance(kind, msgspec.inspect.Metadata):
+        return (kind.extra_json_schema or {})["description"]
     if isinstance(kind, msgspec.inspect.UnionType):
         return " or ".join(map(_choices, kind.types))
     if isinstance(kind, msgspec.inspect.LiteralType):

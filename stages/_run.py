@@ -17,10 +17,10 @@ def run(name: str, stage: Callable[[RunConfig], str]) -> None:
     """Run `stage` on the validated parameters, and print the one-line result that it returns."""
     start = time.perf_counter()
     with faults_as_messages(afterword=_earlier_model):
-        params = read_params()
-        result = stage(params)
+        config = read_params()
+        result = stage(config)
         # DVC records the parameters as they are now, and would cache this result under them
-        if read_params() != params:
+        if read_params() != config:
             raise IndudaError("params.yaml changed during the run. Run the same command again.")
     say(f"{name}: {result} ({time.perf_counter() - start:.1f} s)", "green")
 
@@ -31,7 +31,7 @@ def run_round(
     """Run the round that the command line names. One beyond `rounds` does nothing."""
     round_ = int(sys.argv[1])
     if (layout.PLAN_ROUNDS / str(round_)).read_text().strip() == "on":
-        run(f"{name} {round_}", lambda params: stage(params, round_))
+        run(f"{name} {round_}", lambda config: stage(config, round_))
     else:
         leave_blank(folder(round_))
 
@@ -46,6 +46,6 @@ def _earlier_model() -> str | None:
     if layout.MODEL.exists() and layout.METRICS.exists():
         return f"The earlier run's model is still in {layout.MODEL.absolute()}."
     lock = Path("dvc.lock")
-    if lock.exists() and f"path: {layout.MODEL}\n" in lock.read_text(encoding="utf-8"):
-        return f"In {Path.cwd()}, `dvc checkout --force evaluate` brings back the earlier model."
+    if lock.exists() and f"path: {layout.METRICS}\n" in lock.read_text(encoding="utf-8"):
+        return f"In {Path.cwd()}, `dvc checkout --force` brings back the last results."
     return None

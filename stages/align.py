@@ -5,44 +5,24 @@ from induda.params import RunConfig
 from induda.stages._run import run_round
 
 
-def align(params: RunConfig, round_: int) -> str:
+def stage(config: RunConfig, round_: int) -> str:
     # Imported here, so that a round that is switched off ends before torch loads
-    from induda.device import start_stage
-    from induda.models.domains import TwoDomainModel
-    from induda.storage.tensors import read_tensors
-    from induda.training.align import optimiser_for, train_extractor
-    from induda.training.embedding import embed
-    from induda.training.feed import open_feed
+    from induda.device import pick_device
+    from induda.stages import _stored as stored
+    from induda.training.align import align
     from induda.training.flow import TrainedFlow
     from induda.training.loop import summarise
-    from induda.training.pseudo_labels import PseudoLabels
-    from induda.training.rounds import Features, History
+    from induda.training.state import RoundState
 
-    device = start_stage(params.seed, "align", round_)
-    before, after = layout.align(round_ - 1), layout.align(round_)
-    domains, checkpoint = TwoDomainModel.load(layout.BASELINE, before / layout.CHECKPOINT, device)
-    optimiser = optimiser_for(domains, params.align)
-    optimiser.restore(checkpoint)
-    source = open_feed(layout.images("source"), layout.PRETRAIN / layout.TRUNK, device)
-    target = open_feed(layout.images("target"), layout.EMBED / layout.TRUNK, device)
-    stored = Features.load(before, device)
-    labels = PseudoLabels.load(layout.labels(round_), device)
-    flow = TrainedFlow.load(layout.flow(round_), device)
-    masks = read_tensors(layout.MASKS, device)[0]["masks"]
+    before = RoundState.load(layout.BASELINE, layout.align(round_ - 1), pick_device())
+    flow = TrainedFlow.load(layout.flow(round_), config.flow, pick_device())
+    labels, masks = stored.labels(round_), stored.masks()
 
-    losses = train_extractor(
-        domains, optimiser, (source, target), stored, labels, flow, masks, params, round_
-    )
+    after = align(before, stored.SOURCE, stored.TARGET, labels, flow, masks, config, round_)
 
-    if params.align.steps:  # otherwise the stored features still hold
-        new_source = embed(domains.source, source, domains.setup, f"the source in round {round_}")
-        new_target = embed(domains.target, target, domains.setup, f"the target in round {round_}")
-        stored = Features(new_source.features, stored.source_labels, *new_target[:2])
-    record = History.of(domains.source.head, stored, labels.label, losses)
-    domains.save(after / layout.CHECKPOINT, optimiser.tensors())
-    stored.save(after)
-    History.load(before).then(record).save(after)
-    agreement = (record.predictions == record.pseudo_labels).float().mean()
+    after.save(layout.align(round_))
+    losses = after.history.losses[len(before.history.losses) :]
+    agreement = (after.history.predictions[-1] == after.history.pseudo_labels[-1]).float().mean()
     return (
         f"{summarise(losses, ('L_source', 'L_target', 'L_align'))}; "
         f"the head agrees with {agreement:.1%} of the pseudo-labels"
@@ -50,4 +30,4 @@ def align(params: RunConfig, round_: int) -> str:
 
 
 if __name__ == "__main__":
-    run_round("align", align, layout.align)
+    run_round("align", stage, layout.align)

@@ -8,17 +8,17 @@ from induda.stages._run import run
 from induda.storage.files import write_text
 
 
-def download(params: RunConfig) -> str:
-    require_reachable(params.source)
-    require_reachable(params.target)
-    weights_file(params.backbone, params.weights)
-    if params.model.second_backbone:
-        weights_file(params.model.second_backbone)
-    fetch(params.source)
-    fetch(params.target)
+def stage(config: RunConfig) -> str:
+    require_reachable(config.source)
+    require_reachable(config.target)
+    weights_file(config.backbone, config.weights)
+    if config.model.second_backbone:
+        weights_file(config.model.second_backbone)
+    fetch(config.source)
+    fetch(config.target)
     write_text(layout.DOWNLOADED, "yes\n")
-    return f"{params.source} and {params.target} are at hand"
+    return f"{config.source} and {config.target} are at hand"
 
 
 if __name__ == "__main__":
-    run("download", download)
+    run("download", stage)

@@ -8,20 +8,20 @@ from induda.method.masks import mask_bank
 from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.tensors import read_tensors, write_tensors
-from induda.training.rounds import Features
+from induda.training.state import Features
 
 
-def masks(params: RunConfig) -> str:
+def stage(config: RunConfig) -> str:
     device = pick_device()
     checkpoint, _ = read_tensors(layout.PRETRAIN / layout.CHECKPOINT, device)
     weight, bias = checkpoint["source.head.weight"], checkpoint["source.head.bias"]
     stored = Features.load(layout.PRETRAIN, device)
     bank = mask_bank(
-        lambda f: F.linear(f, weight, bias), stored.source, stored.source_labels, params.tau_frac
+        lambda f: F.linear(f, weight, bias), stored.source, stored.source_labels, config.tau_frac
     )
     write_tensors(layout.MASKS, {"masks": bank})
     return f"{int(bank[0].sum())} of {bank.shape[1]} channels kept for each of {len(bank)} classes"
 
 
 if __name__ == "__main__":
-    run("masks", masks)
+    run("masks", stage)

@@ -1,38 +1,31 @@
-"""Label the target by clustering, and choose the images to train on in this round."""
+"""Label the target, and choose the images to train on in this round."""
 
 from induda import layout
 from induda.params import RunConfig
 from induda.stages._run import run_round
 
 
-def pseudo_label(params: RunConfig, round_: int) -> str:
+def stage(config: RunConfig, round_: int) -> str:
     # Imported here, so that a round that is switched off ends before torch loads
-    from induda.device import start_stage
+    from induda.device import pick_device
+    from induda.stages import _stored as stored
     from induda.storage.files import write_json
-    from induda.storage.tensors import write_tensors
-    from induda.training.labelling import confident_images, label_target
-    from induda.training.pseudo_labels import PseudoLabels
-    from induda.training.rounds import Features, History
+    from induda.training.labelling import pseudo_label
+    from induda.training.state import Features
 
-    device = start_stage(params.seed, "pseudo-label", round_)
-    stored = Features.load(layout.align(round_ - 1), device)
-    labelling = label_target(stored, params.label, after_round=round_ - 1)
-    labels = PseudoLabels(
-        labelling.labels, labelling.distances, confident_images(labelling, params.label, round_)
-    )
-    earlier = History.load(layout.align(round_ - 1)).pseudo_labels
-    churn = (earlier[-1] != labels.label.cpu()).float().mean().item() if len(earlier) else None
+    features = Features.load(layout.align(round_ - 1), pick_device())
+    earlier = stored.labels(round_ - 1) if round_ > 1 else None
 
-    folder = layout.labels(round_)
-    labels.save(folder)
-    tensors = {"centres": labelling.centres, "probabilities": labelling.probabilities}
-    write_tensors(folder / layout.CENTRES, tensors)
+    labels = pseudo_label(features, stored.frozen(), earlier, config, round_)
+
+    churn = (earlier.label != labels.label).float().mean().item() if earlier else None
     confident = int(labels.confident.sum())
-    write_json(folder / layout.SUMMARY, {"confident": confident, "churn": churn})
+    labels.save(layout.labels(round_))
+    write_json(layout.labels(round_) / layout.SUMMARY, {"confident": confident, "churn": churn})
     changed = "" if churn is None else f", {churn:.1%} changed"
     classes = len(labels.label.unique())
     return f"{confident} of {len(labels.label)} confident, in {classes} classes{changed}"
 
 
 if __name__ == "__main__":
-    run_round("pseudo-label", pseudo_label, layout.labels)
+    run_round("pseudo-label", stage, layout.labels)

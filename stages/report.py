@@ -15,17 +15,17 @@ from induda.storage.files import read_json, write_text
 from induda.storage.rows import Rows
 from induda.storage.tables import read_table
 from induda.storage.tensors import read_tensors
-from induda.training.rounds import Features
+from induda.training.state import Features
 
 
-def report(params: RunConfig) -> str:
+def stage(config: RunConfig) -> str:
     cpu = torch.device("cpu")  # a few images, which do not repay starting a GPU
     source, source_info = read_entries(layout.index("source"))
     target, target_info = read_entries(layout.index("target"))
     notes = source_info["notes"] + target_info["notes"]
     finished = Run(
-        source=params.source,
-        target=params.target,
+        source=config.source,
+        target=config.target,
         notes=notes + content_notes(source, target, source_info["classes"]),
         metrics=read_json(layout.METRICS),
         rounds=read_json(layout.PLOTS / "rounds.json"),
@@ -36,7 +36,7 @@ def report(params: RunConfig) -> str:
         models=(Classifier.load(layout.BASELINE, cpu), Classifier.load(layout.MODEL, cpu)),
         features=(
             Features.load(layout.align(0), cpu),
-            Features.load(layout.align(params.rounds), cpu),
+            Features.load(layout.align(config.rounds), cpu),
         ),
     )
     write_text(layout.REPORT, render(finished))
@@ -47,4 +47,4 @@ def report(params: RunConfig) -> str:
 
 
 if __name__ == "__main__":
-    run("report", report)
+    run("report", stage)

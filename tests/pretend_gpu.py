@@ -97,6 +97,8 @@ def pretend_gpu(monkeypatch, free_bytes):
         patch.setattr(torch.cuda, "is_available", lambda: True)
         patch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
         patch.setattr(torch.cuda, "mem_get_info", lambda: (free_bytes, free_bytes))
+        patch.setattr(torch.cuda, "get_device_capability", lambda *_: (9, 0))
+        patch.setattr(torch.cuda, "get_device_name", lambda *_: "Pretend GPU")
         patch.setattr(torch.cuda, "graph", mode.capture)
         for name in ("Stream", "CUDAGraph", "stream", "current_stream"):
             patch.setattr(torch.cuda, name, MagicMock())

@@ -1,6 +1,7 @@
 """Small generated images, and ways to run the product on them."""
 
 import contextlib
+import importlib
 import json
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import psutil
 import pyarrow.parquet as pq
 from PIL import Image, ImageDraw
 
-from benchmarks.direct import run_directly
+from induda.project.settings import ParamsFile
 
 CHECKOUT = Path(__file__).parent.parent
 CLASSES = ("bar", "disc", "ring")
@@ -61,9 +62,27 @@ def rearranged(origin, root, place):
 def run_stages(folder, source, target, presets=(), report=False, **values):
     """A quick run in this process. `flow__steps` means `flow.steps`."""
     values = {key.replace("__", "."): value for key, value in values.items()}
-    run_directly(
-        folder, presets, QUICK | {"source": str(source), "target": str(target)} | values, report
-    )
+    settings = ParamsFile()
+    settings.apply_presets(presets)
+    settings.update(QUICK | {"source": str(source), "target": str(target)} | values)
+    config = settings.finish()
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "params.yaml").write_text(settings.text())
+
+    def run(*names, arguments=()):
+        for name in names:
+            module = importlib.import_module(f"induda.stages.{name}")
+            getattr(module, name if name == "split" else "stage")(config, *arguments)
+
+    with contextlib.chdir(folder):
+        run("plan")
+        for role in ("source", "target"):
+            run("split", arguments=[role])
+        run("pretrain", "masks", "embed")
+        for round_ in range(1, config.rounds + 1):
+            run("pseudo_label", "flow", "align", arguments=[round_])
+        run("finish", "evaluate", *["report"] * report)
     return folder
 
 

@@ -1,28 +1,65 @@
-"""Building a backbone: any timm model without its classifier, or the demo's network."""
+"""Building a backbone: any timm model without its classifier, the demo's network, or a user's."""
 
-import logging
+import copy
 import pickle
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from logging.handlers import BufferingHandler
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_module_registration_hook
 
 from induda.errors import InputError, gist
-from induda.models.digits_cnn import DigitsCNN
 from induda.models.layers import blocks_of
-from induda.models.weights import timm_config
-from induda.params import DIGITS_CNN
+from induda.models.traits import traits_of
+from induda.models.weights import timm_config, weights_file
 
 Colour = tuple[float, float, float]
+
+_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+class DigitsCNN(nn.Module):
+    """Small enough to train from scratch in seconds."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+        def stage(inputs: int, outputs: int, *after: nn.Module) -> nn.Module:
+            convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+            return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(), *after)
+
+        self.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.5,) * 3}  # where timm keeps them
+        self.stages = nn.Sequential(
+            stage(3, 32, nn.MaxPool2d(2)),
+            stage(32, 64, nn.MaxPool2d(2)),
+            stage(64, 128),
+            stage(128, 128),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.stages(images).mean((2, 3))
+
+
+def pretrained_backbone(
+    name: str, size: int, weights: str | None = None, own: nn.Module | None = None
+) -> nn.Module:
+    if own is None:
+        return build_backbone(name, size, weights_file(name, weights))
+    if weights:
+        raise InputError("parameter `weights` needs a timm `backbone`. Load them into your module.")
+    return copy_of(own)
+
+
+def copy_of(own: nn.Module) -> nn.Module:
+    """The caller's module stays as it is."""
+    return copy.deepcopy(own).cpu().float()
 
 
 def build_backbone(name: str, size: int, weights: Path | None = None) -> nn.Module:
     """`name` for inputs of `size`. Without `weights` it is random, for a checkpoint to fill."""
-    if name == DIGITS_CNN:
+    if not traits_of(name).pretrained:
         return DigitsCNN()
     import timm
 
@@ -33,13 +70,13 @@ def build_backbone(name: str, size: int, weights: Path | None = None) -> nn.Modu
         return timm.create_model(name, **options)
     overlay = {"file": str(weights), "custom_load": False, "hf_hub_id": None, "url": None}
     try:
-        with _timms_log() as log:
+        with _load_reports() as reports:
             backbone = timm.create_model(name, True, pretrained_cfg_overlay=overlay, **options)
     except Exception as fault:  # timm passes on whatever the file's parser raises
         unpickled = isinstance(fault, pickle.UnpicklingError) or "weights_only" in str(fault)
         cause = "it is no file of plain tensors" if unpickled else gist(fault)
         raise InputError(f"{weights} does not load as {name} at size {size}: {cause}.") from None
-    if misfit := _misfit(backbone, log):
+    if misfit := _misfit(backbone, *reports[-1]):
         raise InputError(
             f"{weights} does not hold the weights of {name}: {misfit}. Set `backbone` to the "
             "model that it was saved from."
@@ -47,36 +84,31 @@ def build_backbone(name: str, size: int, weights: Path | None = None) -> nn.Modu
     return backbone
 
 
-def normalisation(name: str) -> tuple[Colour, Colour]:
-    """The mean and deviation that `name` was trained with."""
-    if name == DIGITS_CNN:
-        return (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
-    config = timm_config(name)
-    return config.mean, config.std
+def normalisation(backbone: nn.Module) -> tuple[Colour, Colour]:
+    """The mean and deviation that it was trained with: ImageNet's, unless it says otherwise."""
+    known = _IMAGENET | getattr(backbone, "pretrained_cfg", {})
+    return known["mean"], known["std"]
 
 
 @contextmanager
-def _timms_log() -> Iterator[list[logging.LogRecord]]:
-    logger, handler = logging.getLogger("timm.models._builder"), BufferingHandler(1000)
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+def _load_reports() -> Iterator[list[Any]]:
+    """The missing and unexpected keys that `load_state_dict` finds, which timm does not pass on."""
+    reports: list[Any] = []
+    with ExitStack() as hooks:
+
+        def listen(parent: nn.Module, *_: object) -> None:
+            hook = parent.register_load_state_dict_post_hook(lambda _, keys: reports.append(keys))
+            hooks.enter_context(hook)
+
+        hooks.enter_context(register_module_module_registration_hook(listen))
+        yield reports
 
 
-def _misfit(backbone: nn.Module, log: list[logging.LogRecord]) -> str | None:
-    """timm leaves missing layers at random and drops a deeper model's. It says so only in a log."""
-    said = "".join(record.getMessage() for record in log)
-    if missing := re.search(r"Missing keys \(([^,)]*)", said):
-        return f"it lacks {missing[1]}"
+def _misfit(backbone: nn.Module, missing: list[str], unexpected: list[str]) -> str | None:
+    """timm leaves missing layers at random, and drops a deeper model's."""
+    if missing:
+        return f"it lacks {missing[0]}"
     blocks = blocks_of(backbone)
     body = {name.partition(".")[0] for name, part in backbone.named_modules() if part in blocks}
-    for keys in re.findall(r"Unexpected keys \((.*?)\)", said):
-        for key in keys.split(", "):
-            if key.partition(".")[0] in body and key.endswith(".weight"):
-                return f"it also has {key}"
-    return None
+    extra = [key for key in unexpected if key.partition(".")[0] in body and key.endswith(".weight")]
+    return f"it also has {extra[0]}" if extra else None

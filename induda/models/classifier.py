@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from induda import layout
 from induda.device import has_bfloat16, mixed_precision
 from induda.errors import InputError
-from induda.models.backbones import Colour, build_backbone
+from induda.models.backbones import Colour, build_backbone, copy_of
 from induda.models.layers import Step, chain_of, fold_batch_norm
+from induda.models.traits import OWN_MODULE
 from induda.storage.files import FORMAT, read_json, refusing_damage, require_format, write_json
 from induda.storage.tensors import read_tensors, write_tensors
 
@@ -24,13 +25,14 @@ WEIGHTS_FILE = "model.safetensors"
 Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
 
 
-class Preprocessing(msgspec.Struct, frozen=True):
+class Preprocessing(msgspec.Struct, frozen=True, omit_defaults=True):
     """Squash to `resize` squared, keep the central `crop`, scale to 0..1, then normalise."""
 
     resize: Side
     crop: Side
     mean: Colour
     std: Colour
+    ranges: dict[str, tuple[float, float]] = {}  # black and white, in files of over 8 bits
 
 
 class ModelConfig(msgspec.Struct, frozen=True):
@@ -65,7 +67,7 @@ class Classifier(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """In float32 throughout: the reference that export and close calls use."""
-        return self.head(self.backbone(self._normalised(pixels)) * self.scale)
+        return self.head(self.backbone(self._normalised(pixels)).flatten(1) * self.scale)
 
     def features(self, pixels: Tensor) -> Tensor:
         return self.after_trunk(self.trunk(pixels, 0), 0)
@@ -81,7 +83,7 @@ class Classifier(nn.Module):
         steps: list[Step] = [self.backbone]
         if chain := chain_of(self.backbone):
             steps = ([] if blocks else chain.stem) + chain.blocks[blocks:] + chain.finish
-        return self._through(steps, activations).float() * self.scale
+        return self._through(steps, activations).flatten(1).float() * self.scale
 
     def with_frozen_view(self, activations: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
         """The features, and for the labeller a view that keeps local detail which they lose.
@@ -109,8 +111,17 @@ class Classifier(nn.Module):
         margin = (self.config.preprocessing.resize - side) // 2
         return images[..., margin : margin + side, margin : margin + side]
 
+    @torch.no_grad()
+    def set_head(self, weight: Tensor, bias: Tensor) -> None:
+        self.head.weight.copy_(weight)
+        self.head.bias.copy_(bias)
+
+    def keep_ranges(self, ranges: dict[str, tuple[float, float]]) -> None:
+        preprocessing = msgspec.structs.replace(self.config.preprocessing, ranges=ranges)
+        self.config = msgspec.structs.replace(self.config, preprocessing=preprocessing)
+
     def place(self, device: torch.device) -> "Classifier":
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.to(device, memory_format=self._memory_format)  # type: ignore[call-overload]
 
     def for_inference(self) -> "Classifier":
         """A faster copy that cannot be trained or saved: batch norm folded, weights cast once."""
@@ -127,7 +138,8 @@ class Classifier(nn.Module):
         write_json(folder / CONFIG_FILE, {"format": FORMAT, **msgspec.to_builtins(self.config)})
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device) -> "Classifier":
+    def load(cls, folder: Path, device: torch.device, own: nn.Module | None = None) -> "Classifier":
+        """`own` is a module like the one that `induda.adapt` was given, if it was given one."""
         config_file = folder / CONFIG_FILE
         if not config_file.is_file():
             inside = folder / layout.MODEL
@@ -139,6 +151,11 @@ class Classifier(nn.Module):
             config = msgspec.convert(
                 require_format(config_file, read_json(config_file)), ModelConfig
             )
+        if config.backbone == OWN_MODULE and own is None:
+            raise InputError(
+                f"{folder} holds the weights of a module of your own, and not its code. Open it in "
+                "Python, with `induda.load(folder, backbone=module)`."
+            )
         weights, _ = read_tensors(folder / WEIGHTS_FILE)
         mismatch = InputError(
             f"{folder}: {WEIGHTS_FILE} is not the model that {CONFIG_FILE} describes."
@@ -149,19 +166,33 @@ class Classifier(nn.Module):
         ):
             raise mismatch
         with torch.random.fork_rng(devices=[]):
-            model = cls(config, build_backbone(config.backbone, config.preprocessing.crop))
+            size = config.preprocessing.crop
+            model = cls(
+                config, build_backbone(config.backbone, size) if own is None else copy_of(own)
+            )
         try:
             model.load_state_dict(weights)
         except RuntimeError:
-            raise mismatch from None
+            raise (
+                mismatch
+                if own is None
+                else InputError(f"{folder} holds the weights of another module.")
+            ) from None
         return model.place(device)
 
+    @property
+    def _memory_format(self) -> torch.memory_format:
+        """Channels last is faster, but a user's module may `view` its maps."""
+        is_own = self.config.backbone == OWN_MODULE
+        return torch.contiguous_format if is_own else torch.channels_last
+
     def _normalised(self, pixels: Tensor) -> Tensor:
-        return (pixels - self.mean) / self.std
+        normalised = (pixels - self.mean) / self.std
+        return normalised.contiguous() if self.config.backbone == OWN_MODULE else normalised
 
     def _through(self, steps: Iterable[Step], x: Tensor) -> Tensor:
         if x.dim() == 4:
-            x = x.contiguous(memory_format=torch.channels_last)
+            x = x.contiguous(memory_format=self._memory_format)
         with mixed_precision(x.device):
             for step in steps:
                 x = step(x)

@@ -1,6 +1,8 @@
 """Computing close calls again in float32, so that rounding never picks a label."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +41,7 @@ class CloseCalls:
             rows = block[gaps[block] < self.margin]
             if len(rows):
                 stored = torch.from_numpy(images(rows.tolist())).to(model.device)
-                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                with _whole_float32(model.device):
                     logits[rows] = model(model.centre(stored))
                 first, second = logits[rows].gather(1, pairs[rows]).T
                 self._learn(gaps[rows], first - second)
@@ -49,3 +51,22 @@ class CloseCalls:
         self._largest_move = max(self._largest_move, float((rough - exact).abs().max()))
         if len(self._gaps_seen) < ENOUGH_SEEN:
             self._gaps_seen.update(rough.tolist())
+
+
+@contextmanager
+def _whole_float32(device: torch.device) -> Iterator[None]:
+    """Whatever precision the calling program allows, which it then gets back."""
+    backends: Any = torch.backends
+    kernels = [backends.mkldnn.conv, backends.mkldnn.matmul]
+    if device.type == "cuda":
+        kernels = [backends.cudnn.conv, backends.cuda.matmul]
+    lowered = [(k, k.fp32_precision) for k in kernels if k.fp32_precision in ("tf32", "bf16")]
+    for kernel, _ in lowered:
+        kernel.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for kernel, precision in lowered:
+            kernel.fp32_precision = "none"  # it may have been following the general setting
+            if kernel.fp32_precision != precision:
+                kernel.fp32_precision = precision

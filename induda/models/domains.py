@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from induda.models.classifier import Classifier
 from induda.models.layers import batch_norms, blocks_of, chain_of, train_only_last
-from induda.params import DIGITS_CNN, ModelParams
+from induda.models.traits import traits_of
+from induda.params import ModelParams
 from induda.storage.tensors import read_tensors, write_tensors
 
 
@@ -18,38 +19,34 @@ class FineTuning(msgspec.Struct, frozen=True):
     """The `model` parameters with each `auto` settled. Checkpoints carry it to later stages."""
 
     light: bool
-    flip: bool
+    flip: bool  # in augmentation; stored features then average each image with its mirror image
     train_blocks: int
     trunk_blocks: int  # how many blocks have a constant output that is worth storing
     second_backbone: str | None
 
     @classmethod
     def settle(cls, params: ModelParams, model: Classifier) -> "FineTuning":
-        from_scratch = model.config.backbone == DIGITS_CNN
+        traits = traits_of(model.config.backbone)
         blocks = len(blocks_of(model.backbone))
         trained = params.train_blocks
         if trained == "auto":
-            trained = 1 if params.light else blocks if from_scratch else max(3, blocks // 3)
-        constant = params.light and chain_of(model.backbone) is not None
+            trained = 1 if params.light else max(3, blocks // 3) if traits.pretrained else blocks
+        flip = traits.flip and not params.light if params.flip == "auto" else params.flip
+        constant = params.light and not flip and chain_of(model.backbone) is not None
         return cls(
             light=params.light,
-            flip=not from_scratch if params.flip == "auto" else params.flip,
+            flip=flip,
             train_blocks=trained,
             trunk_blocks=max(0, blocks - trained) if constant else 0,
             second_backbone=params.second_backbone,
         )
 
-    @property
-    def mirror(self) -> bool:
-        """Whether stored features average each image with its mirror image."""
-        return self.flip and not self.light
-
 
 class TwoDomainModel(nn.Module):
-    def __init__(self, model: Classifier, setup: FineTuning) -> None:
+    def __init__(self, model: Classifier, tuning: FineTuning) -> None:
         super().__init__()
-        self.setup = setup
-        train_only_last(model.backbone, setup.train_blocks)
+        self.tuning = tuning
+        train_only_last(model.backbone, tuning.train_blocks)
         self.source = model
         self.target = model
         if self.own_batch_norm:
@@ -60,7 +57,7 @@ class TwoDomainModel(nn.Module):
 
     @property
     def own_batch_norm(self) -> bool:
-        return not self.setup.light and bool(batch_norms(self.source))
+        return not self.tuning.light and bool(batch_norms(self.source))
 
     def train(self, mode: bool = True) -> "TwoDomainModel":
         """Only a domain's own batch norm has a training mode here; dropout stays off."""
@@ -90,12 +87,12 @@ class TwoDomainModel(nn.Module):
     ) -> tuple["TwoDomainModel", dict[str, Tensor]]:
         """The pretrained model with a checkpoint laid over it, and all that the checkpoint held."""
         tensors, info = read_tensors(checkpoint)
-        domains = cls(Classifier.load(baseline, device), msgspec.convert(info["setup"], FineTuning))
+        model = cls(Classifier.load(baseline, device), msgspec.convert(info["setup"], FineTuning))
         with torch.no_grad():
-            for name, tensor in domains.trained().items():
+            for name, tensor in model.trained().items():
                 tensor.copy_(tensors[name])
-        return domains, tensors
+        return model, tensors
 
     def save(self, checkpoint: Path, extra: dict[str, Tensor] | None = None) -> None:
-        info = {"setup": msgspec.to_builtins(self.setup)}
+        info = {"setup": msgspec.to_builtins(self.tuning)}
         write_tensors(checkpoint, self.trained() | (extra or {}), info)

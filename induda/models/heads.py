@@ -24,8 +24,10 @@ def stored_logits(head: torch.nn.Linear, features: Tensor) -> Tensor:
     return join_blocks(([head(block.float())] for block in features.split(8192)), len(features))[0]
 
 
-def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """Weight (C, D) and bias (C): 150 full-batch steps of SGD from zero, on centred features."""
+def fit_logistic(
+    features: Tensor, labels: Tensor, classes: int, steps: int = 150
+) -> tuple[Tensor, Tensor]:
+    """Weight (C, D) and bias (C): full-batch steps of SGD from zero, on centred features."""
     chosen = sample_per_class(labels, MOST_FITTED)
     x = features[chosen].float()
     centre = x.mean(0)
@@ -33,7 +35,7 @@ def fit_logistic(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor
     wanted = F.one_hot(labels[chosen], classes) * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / classes
     weight = x.new_zeros(classes, x.shape[1])
     velocity = torch.zeros_like(weight)
-    for _ in range(150):
+    for _ in range(steps):
         gradient = ((x @ weight.T).softmax(1) - wanted).T @ x / len(x)
         velocity = 0.9 * velocity + gradient + 5e-4 * weight
         weight = weight - 0.02 * velocity

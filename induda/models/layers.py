@@ -103,7 +103,9 @@ def fold_batch_norm(backbone: nn.Module) -> None:
 
 
 def _family(module: nn.Module) -> str:
-    return type(module).__name__  # by name, so that the demo need not import timm
+    """By name, so that the demo need not import timm. torchvision's `ResNet` is another one."""
+    kind = type(module)
+    return kind.__name__ if kind.__module__.startswith(("timm.", "induda.")) else ""
 
 
 def _reads_only_the_class_token(vit: Any) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from induda.errors import IndudaError, InputError, gist
-from induda.params import DIGITS_CNN
+from induda.models.traits import DIGITS_CNN, traits_of
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -20,9 +20,9 @@ _COPIES = {
 
 def weights_file(backbone: str, local: str | None = None) -> Path | None:
     """The weights of `backbone`, downloaded if need be. None for the net that has none."""
-    if backbone == DIGITS_CNN:
+    if not traits_of(backbone).pretrained:
         if local:
-            raise InputError(f"parameter `weights` needs a timm `backbone`, not {DIGITS_CNN}.")
+            raise InputError(f"parameter `weights` needs a timm `backbone`, not {backbone}.")
         return None
     if local:
         timm_config(backbone)

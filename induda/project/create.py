@@ -12,8 +12,9 @@ from induda.console import warn
 from induda.data.entries import split_columns
 from induda.data.reader import require_reachable
 from induda.errors import InputError
+from induda.models.traits import DIGITS_CNN
 from induda.models.weights import local_weights_hash, timm_config
-from induda.params import DIGITS_CNN, RunConfig
+from induda.params import RunConfig
 from induda.project.dvc import exclusive
 from induda.project.scaffold import (
     has_older_files,

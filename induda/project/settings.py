@@ -10,11 +10,19 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from induda.console import say
+from induda.data.entries import split_columns
 from induda.errors import InputError
-from induda.params import DIGITS_CNN, RunConfig
-from induda.validation import dotted_keys, previous_table, read_yaml, require_known, validate
+from induda.models.traits import DIGITS_CNN
+from induda.params import RunConfig
+from induda.validation import (
+    TEMPLATE,
+    flattened,
+    previous_table,
+    read_yaml,
+    require_known,
+    validate,
+)
 
-TEMPLATE = Path(__file__).with_name("template")
 _PRESETS = Path(__file__).with_name("presets")
 PATH_KEYS = ("source", "target", "weights")
 SPARE_ROUNDS = 2
@@ -25,18 +33,18 @@ class ParamsFile:
     """A parameters file, addressed by dotted keys. What it lacks comes from the shipped one."""
 
     def __init__(self, path: Path = TEMPLATE / "params.yaml") -> None:
-        self._shipped = _flat(read_yaml(TEMPLATE / "params.yaml", _yaml()))
+        self._shipped = flattened(read_yaml(TEMPLATE / "params.yaml", _yaml()))
         self._document = read_yaml(path, _yaml()) or read_yaml(TEMPLATE / "params.yaml", _yaml())
         if not isinstance(self._document, Mapping):
             raise InputError(f"{path} holds no parameters. Remove it, and run `induda init`.")
-        present = _flat(self._document)
+        present = flattened(self._document)
         self.update({key: value for key, value in self._shipped.items() if key not in present})
 
     def __getitem__(self, key: str) -> Any:
-        return _flat(self._document)[key]
+        return flattened(self._document)[key]
 
     def update(self, values: Mapping[str, Any]) -> None:
-        for key, value in _flat(values).items():
+        for key, value in flattened(values).items():
             require_known(key)
             *sections, name = key.split(".")
             place = self._document
@@ -52,7 +60,8 @@ class ParamsFile:
         `recipe` comes first where `names` hold none. Nobody named it, so it spares edited values.
         """
         known = {
-            path.stem: _flat(read_yaml(path, YAML(typ="safe"))) for path in _PRESETS.glob("*.yaml")
+            path.stem: flattened(read_yaml(path, YAML(typ="safe")))
+            for path in _PRESETS.glob("*.yaml")
         }
         if unknown := [name for name in names if name not in known]:
             raise InputError(f"unknown preset {unknown[0]!r}. Choose {', '.join(sorted(known))}.")
@@ -117,20 +126,13 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def anchored(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """`values`, with each path that exists made absolute. Names of data sets stay."""
-    paths = {
-        key: base / Path(value).expanduser()
-        for key, value in values.items()
-        if key in PATH_KEYS and isinstance(value, str) and value
-    }
-    return {**values, **{key: os.path.abspath(p) for key, p in paths.items() if p.exists()}}
-
-
-def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
-    def value(key: str) -> Any:
-        section, _, name = key.partition(".")
-        return values[key] if key in values else values.get(section, {}).get(name)
-
-    return {key: value(key) for key in dotted_keys(values)}
+    found = dict(values)
+    for key in PATH_KEYS:
+        if isinstance(spec := values.get(key), str) and spec:
+            name, columns = split_columns(spec)
+            if (path := base / Path(name).expanduser()).exists():
+                found[key] = os.path.abspath(path) + columns
+    return found
 
 
 def _on_one_line(value: Any) -> Any:

@@ -13,7 +13,7 @@ from induda.report.embedding import embedding
 from induda.report.pictures import grad_cam, mask_picture, thumbnail
 from induda.report.verdict import judge
 from induda.storage.rows import Rows
-from induda.training.rounds import Features
+from induda.training.state import Features
 
 TYPICAL_IMAGES = 6
 MOST_CLASSES_PICTURED = 120
@@ -27,7 +27,7 @@ class Run(NamedTuple):
     source: str
     target: str
     notes: list[str]
-    metrics: dict[str, float]
+    metrics: dict[str, Any]
     rounds: list[dict[str, float]]
     shares: list[dict[str, Any]]
     predictions: list[Prediction]

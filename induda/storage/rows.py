@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -21,8 +22,13 @@ _DTYPES: dict[str, np.dtype] = {"U8": np.dtype(np.uint8), "BF16": np.dtype(np.in
 
 
 @contextmanager
-def write_rows(path: Path, name: str) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield `append(rows)`. The file holds the rows of all calls, as the one tensor `name`."""
+def write_rows(
+    path: Path, name: str, info: dict[str, Any] | None = None
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield `append(rows)`. The file holds the rows of all calls, as the one tensor `name`.
+
+    `info` is read at the end, so it may be filled meanwhile.
+    """
     shape: list[int] = [0]
     dtype = "U8"
     with written_aside(path) as partial, partial.open("wb") as file:
@@ -36,7 +42,7 @@ def write_rows(path: Path, name: str) -> Iterator[Callable[[np.ndarray], None]]:
 
         yield append
         entry = {"dtype": dtype, "shape": shape, "data_offsets": [0, file.tell() - _HEADER_BYTES]}
-        header = json.dumps({"__metadata__": stamp(), name: entry}).ljust(_HEADER_BYTES - 8)
+        header = json.dumps({"__metadata__": stamp(info), name: entry}).ljust(_HEADER_BYTES - 8)
         file.seek(0)
         file.write(len(header).to_bytes(8, "little") + header.encode())
 
@@ -46,7 +52,7 @@ class Rows:
 
     def __init__(self, path: Path) -> None:
         with refusing_damage(path, SafetensorError), safe_open(path, "np") as file:
-            read_stamp(path, (file.metadata() or {}).get(STAMP_KEY))
+            self.info = read_stamp(path, (file.metadata() or {}).get(STAMP_KEY))
             tensor = file.get_slice(file.keys()[0])
             self.shape: tuple[int, ...] = tuple(tensor.get_shape())
             self.dtype = _DTYPES[tensor.get_dtype()]

@@ -25,7 +25,7 @@ STATISTICS_IMAGES = 768
 class Embedded(NamedTuple):
     """Of a whole domain, in float16 and on the model's device."""
 
-    features: Tensor  # averaged with the mirror image's, where the setup says so
+    features: Tensor  # averaged with the mirror image's, with `flip`
     one_view: Tensor  # as prediction computes them
     frozen_view: Tensor | None
 
@@ -34,13 +34,13 @@ class Embedded(NamedTuple):
 def embed(
     model: Classifier,
     feed: Feed,
-    setup: FineTuning,
+    tuning: FineTuning,
     what: str,
     frozen_view: bool = False,
     store_trunk: Path | None = None,
 ) -> Embedded:
     fast = model.for_inference()
-    blocks = setup.trunk_blocks
+    blocks = tuning.trunk_blocks
     size = inference_batch(model.device, model.config.preprocessing.crop)
 
     def outputs(activations: Tensor) -> Sequence[Tensor]:
@@ -61,7 +61,7 @@ def embed(
             if append:
                 append(as_rows(trunk))
             found = outputs(trunk)
-            if setup.mirror:
+            if tuning.flip:
                 mirrored = outputs(fast.trunk(fast.centre(batch).flip(3), blocks))
                 found = [*((a + b) / 2 for a, b in zip(found, mirrored, strict=True)), found[0]]
             advance(len(batch))
@@ -73,7 +73,7 @@ def embed(
             f"the features of {what} are not finite. Lower `align.lr`, or check the weights."
         )
     return Embedded(
-        results[0], results[-1 if setup.mirror else 0], results[1] if frozen_view else None
+        results[0], results[-1 if tuning.flip else 0], results[1] if frozen_view else None
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +16,22 @@ from induda.storage.rows import Rows
 _RESIDENT_SHARE = 0.4
 _TRAINING_BYTES = 5 * 2**30
 _CHUNK_BYTES = 2**27
+
+
+class StoredImages(NamedTuple):
+    """A domain's files. Images stay on disk, so that a domain may be larger than memory."""
+
+    pixels: Path
+    trunk: Path  # written by the domain's first pass, where that is worth it
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        stored = Rows(self.pixels).info.get("ranges", {})
+        return {storage: (black, white) for storage, (black, white) in stored.items()}
+
+    @property
+    def shortest_way(self) -> Path:
+        return self.trunk if self.trunk.exists() else self.pixels
 
 
 class Feed:
@@ -82,8 +99,3 @@ def from_rows(rows: Tensor) -> Tensor:
     if rows.dim() != 4:
         return rows.float()
     return rows.movedim(-1, 1) if has_bfloat16(rows.device) else rows.movedim(-1, 1).float()
-
-
-def open_feed(images: Path, trunk: Path, device: torch.device) -> Feed:
-    """The stored trunk where there is one, and otherwise the images."""
-    return Feed(trunk if trunk.exists() else images, device)

@@ -1,41 +1,46 @@
-"""Labelling the target from a run's stored features, and choosing the confident images."""
+"""Labelling the target from a run's features, and choosing the confident images."""
 
-from torch import Tensor
-
-from induda import layout
 from induda.console import progress
-from induda.labelling.labellers import LABELLERS, Evidence, Labelling
-from induda.params import LabelParams
-from induda.storage.tensors import read_tensors
+from induda.device import start_stage
+from induda.labelling.labellers import LABELLERS, Evidence
+from induda.params import RunConfig
+from induda.plugins import piece
 from induda.tensor_ops import nearest_share
-from induda.training.rounds import Features
+from induda.training.state import Features, Frozen, PseudoLabels
 
 
-def label_target(features: Features, params: LabelParams, after_round: int) -> Labelling:
-    """From `features` and the frozen views, averaged with the earlier rounds' soft labels.
+def pseudo_label(
+    features: Features,
+    frozen: Frozen,
+    earlier: PseudoLabels | None,
+    config: RunConfig,
+    round_: int,
+) -> PseudoLabels:
+    """The soft labels are averaged with the `earlier` round's.
 
-    The average steadies small clusters that would otherwise flip from round to round.
+    That steadies small clusters, which would otherwise flip from round to round.
     """
-    device = features.source.device
-    source, _ = read_tensors(layout.PRETRAIN / layout.VIEWS, device)
-    target, _ = read_tensors(layout.EMBED / layout.VIEWS, device)
+    start_stage(config.seed, "pseudo-label", round_)
+    params, views = config.label, sorted(frozen.source_views)
     evidence = Evidence(
-        [features.source, *(source[name] for name in sorted(source))],
+        [features.source, *(frozen.source_views[name] for name in views)],
         features.source_labels,
-        [features.target, *(target[name] for name in sorted(source))],
-        read_tensors(layout.EMBED / layout.SOURCE_ONLY, device)[0]["logits"],
+        [features.target, *(frozen.target_views[name] for name in views)],
+        frozen.source_only,
     )
     with progress("Labelling the target", None):
-        found = LABELLERS[params.method](evidence)
-    if not after_round:
-        return found
-    earlier, _ = read_tensors(layout.labels(after_round) / layout.CENTRES, device)
-    memory = min(params.memory, after_round / (after_round + 1))  # a plain mean at first
-    return found._replace(probabilities=found.probabilities.lerp(earlier["probabilities"], memory))
+        found = piece(LABELLERS, params.method)(evidence)
+    if earlier:
+        memory = min(params.memory, (round_ - 1) / round_)  # a plain mean at first
+        found = found._replace(
+            probabilities=found.probabilities.lerp(earlier.probabilities, memory)
+        )
 
-
-def confident_images(labelling: Labelling, params: LabelParams, round_: int) -> Tensor:
     if params.d0 is not None:
-        return labelling.distances < params.d0
-    share = params.confident[min(round_, len(params.confident)) - 1]
-    return nearest_share(labelling.distances, labelling.labels, share)
+        confident = found.distances < params.d0
+    else:
+        share = params.confident[min(round_, len(params.confident)) - 1]
+        confident = nearest_share(found.distances, found.labels, share)
+    return PseudoLabels(
+        found.labels, found.distances, confident, found.probabilities, found.centres
+    )

@@ -4,7 +4,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from induda.method.flows import Flow
+from induda.scoring import mean_class_accuracy
+from induda.training.state import Features
+
 MOST_PROBED = 2000  # images of each domain
+
+
+@torch.no_grad()
+def probe_flow(
+    flow: Flow, features: Features, pseudo_labels: Tensor, masks: Tensor
+) -> dict[str, float]:
+    source, target = features.source[:MOST_PROBED], features.target[:MOST_PROBED]
+    if min(len(source), len(target)) < 4:
+        return {}
+    zs, zt = flow.encode(source.float(), target.float())
+    labels = torch.cat([features.source_labels[:MOST_PROBED], pseudo_labels[:MOST_PROBED]])
+    in_target = torch.arange(len(labels), device=labels.device) >= len(zs)
+    return probe_halves(torch.cat([zs, zt]), labels, in_target, masks)
 
 
 def probe_halves(
@@ -27,6 +44,9 @@ def probe_halves(
     covariance.diagonal().add_(0.3 * covariance.diagonal().mean() + 1e-8)
     correlation = (weights * train).T @ wanted.float()
 
+    def score(found: Tensor, truth: Tensor) -> float:
+        return mean_class_accuracy(found.tolist(), truth[held_out].tolist())
+
     scores = {}
     for half, channels in (("invariant", masks), ("specific", ~masks)):
         outputs = []
@@ -37,13 +57,6 @@ def probe_halves(
             )
         is_class, is_target = torch.stack(outputs, 1).unbind(2)
         own_verdict = is_target.gather(1, labels[held_out, None])[:, 0] > 0
-        scores[f"class_from_{half}"] = mean_class_accuracy(is_class.argmax(1), labels[held_out])
-        scores[f"domain_from_{half}"] = mean_class_accuracy(own_verdict.long(), domain[held_out])
+        scores[f"class_from_{half}"] = score(is_class.argmax(1), labels)
+        scores[f"domain_from_{half}"] = score(own_verdict.long(), domain)
     return scores
-
-
-def mean_class_accuracy(predictions: Tensor, truth: Tensor) -> float:
-    """The mean of the accuracies of the classes that occur in `truth`."""
-    sizes = truth.bincount()
-    right = truth[predictions == truth].bincount(minlength=len(sizes))
-    return float((right[sizes > 0] / sizes[sizes > 0]).double().mean())

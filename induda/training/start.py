@@ -1,69 +1,151 @@
-"""Each domain's starting point: the source's head, and the frozen views for the labeller."""
+"""Each domain's starting point: the source's model, and the target's first features."""
 
+import copy
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from induda import layout
+from induda.device import start_stage
 from induda.errors import InputError, gist
-from induda.models.backbones import build_backbone, normalisation
+from induda.models.backbones import normalisation, pretrained_backbone
 from induda.models.classifier import Classifier, ModelConfig, Preprocessing
-from induda.models.domains import FineTuning
-from induda.models.heads import feature_scale, fit_logistic
-from induda.models.weights import timm_config, weights_file
-from induda.params import DIGITS_CNN
-from induda.storage.tensors import write_tensors
-from induda.training.embedding import Embedded, embed
-from induda.training.feed import Feed
+from induda.models.domains import FineTuning, TwoDomainModel
+from induda.models.heads import LABEL_SMOOTHING, feature_scale, fit_logistic, stored_logits
+from induda.models.traits import traits_of
+from induda.params import RunConfig
+from induda.training.augment import RECIPES, augment
+from induda.training.embedding import Embedded, embed, estimate_batch_norm
+from induda.training.feed import Feed, StoredImages
+from induda.training.loop import train
+from induda.training.optimiser import Group, Optimiser
+from induda.training.state import Features, Frozen, History, RoundState, Views
+
+SCRATCH_BATCH = 64
+SCRATCH_RATE = 0.05
 
 
-def pretrained_classifier(
-    name: str, weights: str | None, classes: list[str], resize: int, crop: int, device: torch.device
+class Pretrained(NamedTuple):
+    baseline: Classifier  # source only. Without batch norm per domain, `align` trains this very one
+    model: TwoDomainModel
+    features: Features
+    views: Views
+
+
+def pretrain(
+    source: StoredImages,
+    source_labels: list[int],
+    classes: list[str],
+    config: RunConfig,
+    own_backbone: nn.Module | None = None,
+) -> Pretrained:
+    """Fit the source's model, and the source-only baseline."""
+    device, traits = start_stage(config.seed, "pretrain"), traits_of(config.backbone)
+    labels, feed = torch.tensor(source_labels, device=device), Feed(source.pixels, device)
+    sizes = config.stored_size, config.input_size
+    backbone = pretrained_backbone(config.backbone, sizes[1], config.weights, own_backbone)
+    baseline = _with_head(config.backbone, backbone, classes, *sizes).place(device)
+    baseline.keep_ranges(source.ranges)
+    tuning = FineTuning.settle(config.model, baseline)
+    steps = traits.pretrain_steps if config.pretrain.steps == "auto" else config.pretrain.steps
+
+    if not traits.pretrained:
+        _train_from_scratch(baseline, feed, labels, steps, tuning.flip)
+    embedded, views = _first_pass(baseline, feed, tuning, "the source", source.trunk)
+    features = _rescale(baseline, embedded.features)
+    if traits.pretrained:
+        baseline.set_head(*fit_logistic(features, labels, len(classes), steps))
+
+    model = TwoDomainModel(baseline, tuning)
+    if model.own_batch_norm:
+        baseline = copy.deepcopy(baseline)
+        if traits.pretrained:
+            estimate_batch_norm(model.source, feed)
+            features = embed(model.source, feed, tuning, "the source with its own batch norm")[0]
+            model.source.set_head(*fit_logistic(features, labels, len(classes), steps))
+    return Pretrained(
+        baseline, model, Features(features, labels, features[:0], features[:0]), views
+    )
+
+
+def embed_target(
+    start: Pretrained, target: StoredImages, config: RunConfig
+) -> tuple[RoundState, Frozen]:
+    """Round 0: the target's batch norm, its first features, and the source-only logits."""
+    feed, model = Feed(target.pixels, start_stage(config.seed, "embed")), start.model
+    embedded, views = _first_pass(start.baseline, feed, model.tuning, "the target", target.trunk)
+    frozen = Frozen(start.views, views, stored_logits(start.baseline.head, embedded.one_view))
+    if model.own_batch_norm:
+        model.target.load_state_dict(model.source.state_dict())
+        estimate_batch_norm(model.target, feed)
+        embedded = embed(model.target, feed, model.tuning, "the target with its own batch norm")
+    features = start.features._replace(target=embedded.features, target_one_view=embedded.one_view)
+    return RoundState(model, {}, features, History.of(model.source.head, features)), frozen
+
+
+def _with_head(
+    name: str, backbone: nn.Module, classes: list[str], resize: int, crop: int
 ) -> Classifier:
-    """The backbone with its pretrained weights, under a head that is yet to be fitted."""
-    backbone = build_backbone(name, crop, weights_file(name, weights)).eval()
+    """The head is yet to be fitted."""
     try:
         with torch.no_grad():
-            channels = backbone(torch.zeros(1, 3, crop, crop)).shape[1]
-    except (RuntimeError, AssertionError) as fault:
-        own = "" if name == DIGITS_CNN else f" It was trained at {timm_config(name).input_size[1]}."
-        raise InputError(f"{name} cannot take `image_size` {crop}: {gist(fault)}.{own}") from None
-    config = ModelConfig(name, channels, classes, Preprocessing(resize, crop, *normalisation(name)))
-    return Classifier(config, backbone).place(device)
+            output = backbone.eval()(torch.zeros(1, 3, crop, crop))
+    except (RuntimeError, AssertionError, ValueError) as fault:
+        own_size = getattr(backbone, "pretrained_cfg", {}).get("input_size")
+        hint = f" It was trained at {own_size[1]}." if own_size else ""
+        raise InputError(f"{name} cannot take `image_size` {crop}: {gist(fault)}.{hint}") from None
+    shape = tuple(getattr(output, "shape", ()))
+    if len(shape) < 2 or set(shape[2:]) - {1}:
+        raise InputError(
+            f"the backbone must give features of shape (images, channels), and for one image it "
+            f"gives {shape or type(output).__name__}. End it with pooling."
+        )
+    preprocessing = Preprocessing(resize, crop, *normalisation(backbone))
+    return Classifier(ModelConfig(name, shape[1], classes, preprocessing), backbone)
+
+
+def _train_from_scratch(
+    model: Classifier, feed: Feed, labels: Tensor, steps: int, flip: bool
+) -> None:
+    recipe = RECIPES[traits_of(model.config.backbone).augment][0]
+
+    def losses(images: Tensor, truth: Tensor) -> dict[str, Tensor]:
+        pixels = augment(images, recipe, model.config.preprocessing.crop, flip)
+        logits = model.head(model.features(pixels))
+        return {"source": F.cross_entropy(logits, truth, label_smoothing=LABEL_SMOOTHING)}
+
+    drawn = torch.randint(len(feed), (steps, SCRATCH_BATCH), device=model.device)
+    cosine = (1 + torch.linspace(0, torch.pi, steps, device=model.device).cos()) / 2
+    optimiser = Optimiser("sgd", [Group(dict(model.named_parameters()), SCRATCH_RATE)])
+    batches = zip(feed.batches(drawn.unbind()), labels[drawn], strict=True)
+    model.train()
+    train(losses, {"source": 1.0}, optimiser, batches, cosine, "pretraining")
+    model.eval()
+
+
+def _first_pass(
+    model: Classifier, feed: Feed, tuning: FineTuning, what: str, trunk_file: Path
+) -> tuple[Embedded, Views]:
+    """Also makes what later rounds cannot change: the stored trunk and the frozen views."""
+    embedded = embed(model, feed, tuning, what, frozen_view=True, store_trunk=trunk_file)
+    assert embedded.frozen_view is not None
+    views = {"pretrained": embedded.frozen_view}
+    if name := tuning.second_backbone:
+        resize, crop = model.config.preprocessing.resize, model.config.preprocessing.crop
+        backbone = pretrained_backbone(name, crop)
+        second = _with_head(name, backbone, model.config.classes, resize, crop).place(model.device)
+        plain = msgspec.structs.replace(tuning, flip=False, trunk_blocks=0)
+        views["second"] = embed(second, feed, plain, f"{what} with {name}").features
+    return embedded, views
 
 
 @torch.no_grad()
-def rescale(model: Classifier, features: Tensor) -> Tensor:
+def _rescale(model: Classifier, features: Tensor) -> Tensor:
     """Bring the model's features to the standard size, keeping its logits. Returns them so."""
     scale = feature_scale(features)
     model.scale.mul_(scale)
     model.head.weight.div_(scale)
     return features.mul_(scale)
-
-
-@torch.no_grad()
-def set_head(model: Classifier, weight: Tensor, bias: Tensor) -> None:
-    model.head.weight.copy_(weight)
-    model.head.bias.copy_(bias)
-
-
-def fit_head(model: Classifier, features: Tensor, labels: Tensor) -> None:
-    set_head(model, *fit_logistic(features, labels, len(model.config.classes)))
-
-
-def embed_untouched(
-    model: Classifier, feed: Feed, setup: FineTuning, what: str, folder: Path
-) -> Embedded:
-    """A domain's first pass. Stores what later rounds cannot change: the trunk and frozen views."""
-    embedded = embed(model, feed, setup, what, frozen_view=True, store_trunk=folder / layout.TRUNK)
-    assert embedded.frozen_view is not None
-    views = {"pretrained": embedded.frozen_view}
-    if name := setup.second_backbone:
-        resize, crop = model.config.preprocessing.resize, model.config.preprocessing.crop
-        second = pretrained_classifier(name, None, model.config.classes, resize, crop, model.device)
-        plain = msgspec.structs.replace(setup, flip=False, trunk_blocks=0)
-        views["second"] = embed(second, feed, plain, f"{what} with {name}").features
-    write_tensors(folder / layout.VIEWS, views)
-    return embedded

@@ -43,6 +43,7 @@ def test_every_stage_keeps_its_tensors_on_one_device(
 ):
     values = {"backbone": backbone, "rounds": 2, **CAPTURED}
     if backbone != "digits-cnn":
+        torch.manual_seed(0)  # some random networks see one class, which leaves nothing to train
         save_file(timm.create_model(backbone).state_dict(), tmp_path / "w.safetensors")
         values |= {"weights": str(tmp_path / "w.safetensors"), "image_size": 32}
     with pretend_gpu(monkeypatch, free_bytes) as gpu:

@@ -64,7 +64,7 @@ def test_a_reused_buffer_is_read_as_it_was(model, shapes, view):
         (np.zeros((3, 32, 32), np.uint8), "channels first"),
         (np.full((32, 32, 3), 200.0), "between 0 and 1"),
         (np.full((32, 32, 3), np.nan), "between 0 and 1"),
-        ([np.zeros((3, 32, 32))], "must have shape"),
+        ([np.zeros((5, 32, 32))], "must have shape"),
         ("nowhere.png", "no such file"),
         (".", "is a folder"),
     ],

@@ -15,7 +15,7 @@ from induda.errors import IndudaError, InputError
 from induda.project.create import initialised
 from induda.project.dvc import read_config
 from induda.project.settings import TEMPLATE, parse_assignments
-from induda.validation import dotted_keys, read_params
+from induda.validation import flattened, read_params
 
 SHIPPED = (TEMPLATE / "params.yaml").read_text()
 
@@ -29,7 +29,7 @@ def test_the_checkout_has_the_shipped_keys_and_a_new_project_the_shipped_file(tm
     checkout, shipped = (
         YAML().load(text) for text in ((CHECKOUT / "params.yaml").read_text(), SHIPPED)
     )
-    assert list(dotted_keys(checkout)) == list(dotted_keys(shipped))
+    assert list(flattened(checkout)) == list(flattened(shipped))
     init(tmp_path)
     assert (tmp_path / "params.yaml").read_text() == SHIPPED
     assert command("git", "status", "--short", cwd=tmp_path) == ""
@@ -137,12 +137,11 @@ def test_params_as_people_save_them(tmp_path, saved):
     ("text", "message"),
     [
         (SHIPPED.replace("rounds: 4  ", "rounds: 9  ", 1), r"Run `induda init \. --set rounds=9`"),
-        (SHIPPED.replace("seed: 0", ""), "`seed` is missing"),
         (SHIPPED + "seed: 1\n", "duplicate key"),
         (SHIPPED.replace("  blocks", "\tblocks"), "not valid YAML"),
         ("", "holds no parameters"),
     ],
-    ids=["too many rounds", "missing", "twice", "tab", "empty"],
+    ids=["too many rounds", "twice", "tab", "empty"],
 )
 def test_a_broken_params_file_gets_its_cause_and_remedy(tmp_path, text, message):
     init(tmp_path)

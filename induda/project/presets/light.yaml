@@ -2,5 +2,5 @@
 rounds: 3
 model: {light: true}
 label: {confident: [0.5, 0.67, 0.83], memory: 0.75}
-align: {steps: 40}
+align: {steps: 40, augment: auto}
 schedule: {rounds: 3}

@@ -1,13 +1,26 @@
-"""What the stages of a round hand to one another."""
+"""What the steps of the algorithm hand to one another."""
 
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
 import torch
 from torch import Tensor
 
+from induda.models.domains import TwoDomainModel
 from induda.models.heads import stored_logits
+from induda.storage.tables import read_table, write_table
 from induda.storage.tensors import read_tensors, write_tensors
+
+Views = dict[str, Tensor]  # of one domain, by name
+
+
+class Frozen(NamedTuple):
+    """What the labeller gets from models that never saw the target. No round changes it."""
+
+    source_views: Views
+    target_views: Views
+    source_only: Tensor  # (N, C): the baseline's logits on the target
 
 
 class Features(NamedTuple):
@@ -63,3 +76,44 @@ class History(NamedTuple):
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / "history.safetensors", self._asdict())
+
+
+class RoundState(NamedTuple):
+    """Where training stands after a round. The next one trains the same `model` on."""
+
+    model: TwoDomainModel
+    optimiser: dict[str, Tensor]
+    features: Features
+    history: History
+
+    @classmethod
+    def load(cls, baseline: Path, folder: Path, device: torch.device) -> "RoundState":
+        model, tensors = TwoDomainModel.load(baseline, folder / "checkpoint.safetensors", device)
+        return cls(model, tensors, Features.load(folder, device), History.load(folder))
+
+    def save(self, folder: Path) -> None:
+        self.model.save(folder / "checkpoint.safetensors", self.optimiser)
+        self.features.save(folder)
+        self.history.save(folder)
+
+
+class PseudoLabels(NamedTuple):
+    """But for the centres, one row a stored target image."""
+
+    label: Tensor
+    distance: Tensor  # (1 - cos) / 2 to the class's centre
+    confident: Tensor
+    probabilities: Tensor
+    centres: Tensor
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> "PseudoLabels":
+        table = read_table(folder / "pseudo-labels.parquet")[0].to_pydict()
+        columns = {name: torch.tensor(column, device=device) for name, column in table.items()}
+        return cls(**columns, **read_tensors(folder / "centres.safetensors", device)[0])
+
+    def save(self, folder: Path) -> None:
+        tensors = self._asdict()
+        table = {name: tensors.pop(name).cpu().numpy() for name in self._fields[:3]}
+        write_table(folder / "pseudo-labels.parquet", pa.table(table))
+        write_tensors(folder / "centres.safetensors", tensors)

@@ -1,0 +1,187 @@
+"""`induda.adapt`: from the caller's domains to `adapt_classifier`, and its result."""
+
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import torch
+from torch import nn
+
+from induda import layout
+from induda.adapt import adapt_classifier
+from induda.data.classes import label_source, source_classes
+from induda.data.decode import measure
+from induda.data.entries import Entry
+from induda.data.manifest import content_hash, with_hashes
+from induda.data.pixels import is_blank
+from induda.data.ranges import DomainRanges
+from induda.data.reader import list_images
+from induda.data.survey import Decoded, blank_notes, content_notes, decode_all, survey
+from induda.device import pick_device
+from induda.errors import InputError
+from induda.in_memory import one_by_one, pixels_of
+from induda.models.classifier import CONFIG_FILE, WEIGHTS_FILE
+from induda.models.traits import OWN_MODULE
+from induda.params import RunConfig
+from induda.predictor import Predictor
+from induda.project.settings import ParamsFile, apply_recipe
+from induda.scoring import evaluate
+from induda.storage.files import read_json, require_format, write_json
+from induda.storage.rows import Rows, write_rows
+from induda.storage.tables import write_table
+from induda.threads import in_threads
+from induda.training.feed import StoredImages
+
+
+@dataclass(frozen=True)
+class Adapted:
+    model: Predictor
+    predictions: pa.Table = field(repr=False)
+    metrics: dict[str, Any]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder for `induda.load`, with the predictions and the metrics in it.
+
+        Of a module of your own it holds the weights and no code, so loading needs that module.
+        """
+        folder = Path(folder).expanduser()
+        predictions, metrics = folder / layout.PREDICTIONS.name, folder / layout.METRICS.name
+        if (folder / CONFIG_FILE).exists():
+            require_format(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE))
+        elif taken := next(
+            filter(Path.exists, (folder / WEIGHTS_FILE, predictions, metrics)), None
+        ):
+            raise InputError(f"{taken} exists, and is no part of a saved model. Save elsewhere.")
+        self.model.model.save(folder)
+        write_table(predictions, self.predictions)
+        write_json(metrics, self.metrics)
+
+
+def adapt_in_process(
+    source: Any, target: Any, presets: Sequence[str], overrides: Mapping[str, Any]
+) -> Adapted:
+    backbone = overrides["backbone"] if isinstance(overrides.get("backbone"), nn.Module) else None
+    source_spec, target_spec = (
+        os.fspath(domain) if isinstance(domain, str | os.PathLike) else None
+        for domain in (source, target)
+    )
+    if {"source", "target"} & overrides.keys():
+        raise InputError("give the source and the target as arguments, not in `overrides`.")
+    values = {**overrides, "source": source_spec or "memory", "target": target_spec or "memory"}
+    config = _configure(presets, values | ({} if backbone is None else {"backbone": OWN_MODULE}))
+    listed_source, listed_target = survey(source_spec, target_spec) if source_spec else ([], [])
+    if target_spec and not source_spec:
+        listed_target = with_hashes(list_images(target_spec), target_spec)
+
+    device = pick_device()
+    with (
+        tempfile.TemporaryDirectory(prefix="induda-") as scratch,
+        torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []),
+        torch.inference_mode(False),
+        torch.autocast(device.type, enabled=False),
+    ):
+        size = config.stored_size
+        source_images, source = _store(source, listed_source, "source", size, Path(scratch))
+        classes = source_classes(source, config.source)
+        target_images, target = _store(target, listed_target, "target", size, Path(scratch))
+        for note in content_notes(source, target, classes):
+            warnings.warn(note, stacklevel=3)
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = [numbers[entry.label] for entry in source]
+        model, findings = adapt_classifier(
+            source_images, labels, classes, target_images, config, backbone
+        )
+        model.zero_grad()
+        predictor = Predictor(model)
+    predictions, metrics, _ = evaluate(findings, source, target)
+    if not target_spec:
+        positions = predictions["path"].cast(pa.int64())
+        predictions = predictions.take(positions.to_numpy().argsort())
+    return Adapted(predictor, predictions, metrics)
+
+
+def _configure(presets: Sequence[str], values: Mapping[str, Any]) -> RunConfig:
+    def plain(value: Any) -> Any:  # NumPy's numbers, and paths
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    settings, values = ParamsFile(), json.loads(json.dumps(values, default=plain))
+    apply_recipe(settings, [presets] if isinstance(presets, str) else presets, values)
+    settings.update(values)
+    return settings.finish()
+
+
+def _store(
+    domain: Any, listed: list[Entry], role: str, size: int, folder: Path
+) -> tuple[StoredImages, list[Entry]]:
+    """A domain's pixels on disk, in order of content hash, and its entries in that order."""
+    stored, info = StoredImages(folder / role, folder / f"{role}-trunk"), dict[str, Any]()
+    with write_rows(stored.pixels, "images", info) as append:
+        if listed:
+            spec = os.fspath(domain)
+            decoded = decode_all(listed, spec, role, size, lambda pixels: append(pixels[None]))
+        else:
+            decoded = _decode_in_memory(domain, role, size, folder / "unsorted")
+            unsorted = Rows(folder / "unsorted")
+            for entry in decoded.entries:
+                append(unsorted.take([int(entry.path)]))
+            unsorted.path.unlink()
+        info["ranges"] = decoded.ranges
+    for note in decoded.notes:
+        warnings.warn(note, stacklevel=4)
+    return stored, decoded.entries
+
+
+def _decode_in_memory(domain: Any, role: str, size: int, file: Path) -> Decoded:
+    """Writes the pixels in the order given. Each entry's `path` is its position there."""
+    images, labels = domain, None
+    if isinstance(domain, tuple) and len(domain) == 2:
+        images, labels = domain[0], None if domain[1] is None else list(domain[1])
+    images = list(images) if isinstance(images, Iterator) else images  # it may be read twice
+    ranges = DomainRanges(lambda: (measure(image) for image, _ in one_by_one(images)))
+    hashes, paired, blank = [], [], []
+    with write_rows(file, "images") as append:
+        decoded = in_threads(lambda x: (pixels_of(x[0], size, ranges), x[1]), one_by_one(images))
+        for position, (pixels, label) in enumerate(decoded):
+            append(pixels[None])
+            hashes.append(content_hash(pixels.tobytes()))
+            paired.append(label)
+            blank += [str(position)] * is_blank(pixels)
+    labels = paired if labels is None else labels
+    if not hashes or len(labels) != len(hashes):
+        raise InputError(f"the {role} has {len(hashes)} images and {len(labels)} labels.")
+
+    while hasattr(images, "dataset"):  # a Subset or a DataLoader
+        images = images.dataset
+    names = dict(enumerate(getattr(images, "classes", ())))
+    entries = [
+        _entry(str(position), label, names)._replace(hash=hashes[position])
+        for position, label in enumerate(labels)
+    ]
+    if role == "source":
+        if unlabelled := next((entry for entry in entries if not entry.label), None):
+            raise InputError(
+                f"the source's image {unlabelled.path} has no label. Give `(images, labels)`, or "
+                "a data set of (image, label) pairs."
+            )
+        entries = label_source(entries, "in memory")
+    entries.sort(key=lambda entry: (entry.hash, entry.label or ""))
+    return Decoded(entries, dict(ranges), blank_notes(blank, len(blank), len(entries), role))
+
+
+def _entry(path: str, label: Any, names: Mapping[int, Any]) -> Entry:
+    label = label.tolist() if hasattr(label, "tolist") else label
+    if isinstance(label, list) and len(label) == 1:  # labels in a column
+        label = label[0]
+    if label is None or label != label:  # NaN
+        return Entry(path)
+    if isinstance(label, str | bool):
+        return Entry(path, label=str(label) or None)
+    if not isinstance(label, int | float) or label % 1:
+        raise InputError(f"a label is a name or a whole number, not {label!r}.")
+    return Entry(path, label=str(names.get(int(label), int(label))), number=str(int(label)))

@@ -1,0 +1,32 @@
+"""Reading what earlier stages wrote, as the values that the algorithm's steps take."""
+
+from torch import Tensor
+
+from induda import layout
+from induda.device import pick_device
+from induda.storage.tensors import read_tensors
+from induda.training.feed import StoredImages
+from induda.training.state import Frozen, PseudoLabels, Views
+
+SOURCE = StoredImages(layout.images("source"), layout.PRETRAIN / layout.TRUNK)
+TARGET = StoredImages(layout.images("target"), layout.EMBED / layout.TRUNK)
+
+
+def masks() -> Tensor:
+    return read_tensors(layout.MASKS, pick_device())[0]["masks"]
+
+
+def source_views() -> Views:
+    return read_tensors(layout.PRETRAIN / layout.VIEWS, pick_device())[0]
+
+
+def frozen() -> Frozen:
+    views, source_only = (
+        read_tensors(layout.EMBED / name, pick_device())[0]
+        for name in (layout.VIEWS, layout.SOURCE_ONLY)
+    )
+    return Frozen(source_views(), views, source_only["logits"])
+
+
+def labels(round_: int) -> PseudoLabels:
+    return PseudoLabels.load(layout.labels(round_), pick_device())
