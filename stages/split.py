@@ -22,8 +22,11 @@ def split(params: RunConfig, role: str) -> str:
     entries = [entry._replace(file=files.get(entry.path, "")) for entry in entries]
 
     size = read_json(layout.PLAN_SIZE)
-    with write_rows(layout.images(role), "images") as append:
+    info: dict[str, object] = {}
+    with write_rows(layout.images(role), "images", info) as append:
         kept, ranges, notes = decode_all(entries, spec, role, size, lambda x: append(x[None]))
+        if ranges:
+            info["ranges"] = ranges
     classes = {"classes": source_classes(kept, spec)} if role == "source" else {}
     write_entries(layout.index(role), kept, {"notes": notes, **classes})
 

@@ -65,6 +65,7 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
     program.model.metadata_props.update(
         format=str(FORMAT),
         classes=json.dumps(model.config.classes),
+        ranges=json.dumps(model.config.preprocessing.ranges),
         input=f"RGB from 0 to 1, squashed to {side} x {side} with antialiased bilinear resizing",
     )
     with own_output(output, force) as partial:

@@ -42,16 +42,18 @@ def predict(model: Path, specs: Sequence[str], output: Path | None, force: bool 
     if output:
         require_replaceable(output, force)
     predictor = load(model)
-    size = predictor.model.config.preprocessing.resize
+    preprocessing = predictor.model.config.preprocessing
     total = sum(1 for _ in _entries(specs))
     paths: deque[str] = deque()
     blank: deque[str] = deque(maxlen=3)
     skipped = blanks = 0
-    ranges = ModelRanges({}, lambda: in_threads(measure, (e.file for e in _entries(specs))), warn)
+    ranges = ModelRanges(
+        preprocessing.ranges, lambda: in_threads(measure, (e.file for e in _entries(specs))), warn
+    )
 
     def read(entry: Entry) -> tuple[Entry, np.ndarray | Unreadable]:
         try:
-            return entry, decode(read_bytes(entry.file), entry.path, size, ranges)
+            return entry, decode(read_bytes(entry.file), entry.path, preprocessing.resize, ranges)
         except Unreadable as fault:
             return entry, fault
 

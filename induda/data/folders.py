@@ -12,8 +12,8 @@ _OWN_OUTPUTS = ("out", "runs", "dvc_plots")  # in a project; they hold pictures 
 _NEVER_IMAGES = (".txt", ".csv", ".json", ".xml", ".db")  # one beside each image is common
 # JPEG, PNG, GIF, WebP, BMP, TIFF, PPM, JPEG 2000, AVIF and HEIC, DICOM
 _IMAGE_START = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II[*+]\0|MM\0[*+]|P[1-6]\s+[#\d]"
-    rb"|....jP  |\xffO\xffQ|....ftyp(avi[fs]|hei[cx]|mif1)|.{128}DICM",
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0{4}....[^\0]\0{3}|II[*+]\0|MM\0[*+]"
+    rb"|P[1-6]\s+[#\d]|....jP  |\xffO\xffQ|....ftyp(avi[fs]|hei[cx]|mif1)|.{128}DICM",
     re.DOTALL,
 )
 

@@ -161,7 +161,11 @@ def test_the_model_stands_alone_and_leaves_pillow_as_it_was(model, shapes, tmp_p
 
 
 @pytest.mark.slow
-def test_onnx_is_one_file_with_the_class_names_and_no_local_path(model, tmp_path):
+def test_onnx_is_one_file_with_the_class_names_and_no_local_path(model, tmp_path, tmp_path_factory):
+    model = shutil.copytree(model, tmp_path_factory.mktemp("deep") / "model")
+    config = json.loads((model / "model.json").read_text())
+    config["preprocessing"]["ranges"] = {"uint16": [0, 4095]}
+    (model / "model.json").write_text(json.dumps(config))
     (tmp_path / "m.onnx").write_bytes(b"the user's own")
     with pytest.raises(InputError, match="--force"):
         export(model, tmp_path / "m.onnx")
@@ -171,6 +175,7 @@ def test_onnx_is_one_file_with_the_class_names_and_no_local_path(model, tmp_path
     exported = onnx.load(tmp_path / "m.onnx")
     metadata = {entry.key: entry.value for entry in exported.metadata_props}
     assert json.loads(metadata["classes"]) == ["bar", "disc", "ring"]
+    assert json.loads(metadata["ranges"]) == {"uint16": [0, 4095]}
     assert exported.graph.input[0].type.tensor_type.shape.dim[0].dim_param
     assert b".py" not in (tmp_path / "m.onnx").read_bytes()[:20_000]
 
@@ -180,6 +185,49 @@ def test_a_model_of_format_1_still_loads(shapes):
     paths = sorted(shapes[1].glob("*/*"))
     found = induda.load(FORMAT_1).predict(paths)
     assert [prediction.label for prediction in found] == [path.parent.name for path in paths]
+
+
+def deep_copies(origin, root, white, dtype=np.uint16):
+    """Grey copies that run up to `white`."""
+    for file in origin.glob("*/*"):
+        values = np.asarray(Image.open(file).convert("L")) * (white / 255)
+        copy = root / file.parent.name / f"{file.stem}.tif"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((values if dtype == np.float32 else values.round()).astype(dtype)).save(
+            copy
+        )
+    return root
+
+
+def printed_by(model, images, capsys):
+    predict(model, [str(images)], None)
+    return capsys.readouterr()
+
+
+@pytest.mark.parametrize("white", [255, 4095, 65535])
+def test_a_model_with_no_range_measures_one_and_says_so(shapes, tmp_path, capsys, white):
+    clean = printed_by(FORMAT_1, deep_copies(shapes[1], tmp_path / "8", 255, np.uint8), capsys)
+    deep = printed_by(FORMAT_1, deep_copies(shapes[1], tmp_path / "16", white), capsys)
+    assert deep.out == clean.out
+    assert (f"to {white} (white)" in deep.err) == (white < 65535)
+
+
+def test_a_model_keeps_its_targets_range(shapes, tmp_path, capsys):
+    source = deep_copies(shapes[0], tmp_path / "source", 1023)
+    target = deep_copies(shapes[1], tmp_path / "target", 4095)
+    model = run_stages(tmp_path / "run", source, target) / "out/model"
+    assert "uint16 from 0 (black) to 4095 (white)" in capsys.readouterr().out
+    # Alone, these would be taken for 10 bits
+    dark = printed_by(model, deep_copies(shapes[1], tmp_path / "dark", 255 * 4), capsys)
+    for file in (tmp_path / "dark").glob("*/*"):
+        values = np.asarray(Image.open(file)) * (255 / 4095)
+        Image.fromarray(values.round().astype(np.uint8)).save(file)
+    assert dark == printed_by(model, tmp_path / "dark", capsys)
+    black = printed_by(model, deep_copies(shapes[1], tmp_path / "black", 255), capsys)
+    assert "30 images are nearly one colour" in black.err
+    with pytest.raises(InputError, match="none of the 30"):
+        predict(model, [str(deep_copies(shapes[1], tmp_path / "white", 65535))], None)
+    assert "far outside the range of 0 to 4095" in capsys.readouterr().err
 
 
 def edit_spec(**changes):
