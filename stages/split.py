@@ -17,7 +17,7 @@ from induda.storage.rows import write_rows
 
 def split(params: RunConfig, role: str) -> str:
     spec = params.source if role == "source" else params.target
-    files = {entry.path: entry.file for entry in list_images(spec)}
+    files = {entry.path: entry.file for entry in list_images(spec, role)}
     entries, _ = read_entries(layout.manifest(role))
     entries = [entry._replace(file=files.get(entry.path, "")) for entry in entries]
 

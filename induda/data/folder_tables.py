@@ -1,6 +1,7 @@
 """The labels that a table inside a folder or archive gives to its images."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
@@ -14,7 +15,7 @@ from induda.errors import InputError
 _CONVENTIONS = {f"metadata.{suffix}": b"file_name" for suffix in ("csv", "jsonl", "parquet")}
 _CONVENTIONS["_classes.csv"] = b"filename"
 _TABLE_SUFFIXES = (".csv", ".tsv")
-_PREDICTIONS = b"path,label,confidence"
+_PREDICTIONS = re.compile(rb"\W*path\W+label\W+confidence")  # also as a spreadsheet saves it
 
 
 def with_table_labels(images: list[Entry], folder: Path, origin: Path, role: str) -> list[Entry]:
@@ -65,7 +66,7 @@ def _is_conventional(table: Entry) -> bool:
 
 def _holds_predictions(file: Path) -> bool:
     """`predict -o` may have written into the folder, and would then be scored against itself."""
-    return file.read_bytes().startswith(_PREDICTIONS)
+    return bool(_PREDICTIONS.match(file.read_bytes()))
 
 
 def _labelled(images: list[Entry], listed: list[Entry]) -> list[Entry]:

@@ -23,25 +23,12 @@ MAX_SKIPPED_SHARE = 0.05
 _MASK_WORD = re.compile(r"\bmasks?[/_-]|[ ._-](mask|seg|segmentation|gt)(_?\d)?(?=\.)", re.I)
 
 
-def survey(source_spec: str | None, target_spec: str | None) -> tuple[list[Entry], list[Entry]]:
-    """The given domains' entries, hashed and checked as far as that needs no decoding."""
+def survey(source_spec: str, target_spec: str | None) -> tuple[list[Entry], list[Entry]]:
+    """Both domains' entries, hashed and checked as far as that needs no decoding."""
     for spec in filter(None, (source_spec, target_spec)):
         require_reachable(spec)
-    source = list_images(source_spec, "source") if source_spec else []
+    source = list_images(source_spec, "source")
     target = list_images(target_spec) if target_spec else []
-    if source_spec:
-        source = _labelled_source(source, source_spec, target, target_spec)
-        source = with_hashes(source, source_spec)
-        require_most_usable(source, source_spec)
-    if target_spec:
-        target = with_hashes(target, target_spec)
-        require_most_usable(target, target_spec)
-    return source, target
-
-
-def _labelled_source(
-    source: list[Entry], source_spec: str, target: list[Entry], target_spec: str | None
-) -> list[Entry]:
     refuse_source_root(source, source_spec, names.class_level_names(target))
     is_flat = not any(entry.label or entry.folders for entry in source)
     if is_flat and len(names.class_level_names(target)) > 1:
@@ -51,10 +38,14 @@ def _labelled_source(
         )
     source = names.label_source(source, source_spec)
     classes = names.source_classes(source, source_spec)
+    source = with_hashes(source, source_spec)
+    require_most_usable(source, source_spec)
     if target_spec:
         refuse_target_root(target, target_spec, classes)
         names.refuse_contradicting_numbers(source, target)
-    return source
+        target = with_hashes(target, target_spec)
+        require_most_usable(target, target_spec)
+    return source, target
 
 
 class Decoded(NamedTuple):

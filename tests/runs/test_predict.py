@@ -216,7 +216,7 @@ def test_a_model_keeps_its_targets_range(shapes, tmp_path, capsys):
     source = deep_copies(shapes[0], tmp_path / "source", 1023)
     target = deep_copies(shapes[1], tmp_path / "target", 4095)
     model = run_stages(tmp_path / "run", source, target) / "out/model"
-    assert "uint16 from 0 (black) to 4095 (white)" in capsys.readouterr().out
+    assert induda.load(model).model.config.preprocessing.ranges == {"uint16": (0, 4095)}
     # Alone, these would be taken for 10 bits
     dark = printed_by(model, deep_copies(shapes[1], tmp_path / "dark", 255 * 4), capsys)
     for file in (tmp_path / "dark").glob("*/*"):
