@@ -75,7 +75,7 @@ def induda(
                 }
             )
             if scheduler:
-                write_workspace(config, root / job.folder, outcome.params_text)
+                write_workspace(config, job._replace(params_text=outcome.params_text))
                 write_text(root / job.folder / "dvc.lock", outcome.lock_text)
         else:
             failures[job.name] = str(outcome)

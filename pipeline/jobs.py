@@ -6,6 +6,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from ruamel.yaml import YAML
 
 from induda import layout
@@ -13,6 +14,7 @@ from induda.data.benchmarks import BENCHMARKS
 from induda.data.classes import fold
 from induda.errors import InputError
 from induda.params import RunConfig
+from induda.plugins import files_of, own_pieces
 from induda.project.settings import DEFAULT_RECIPE, TEMPLATE, ParamsFile
 
 PROJECT, DOMAINS = "project", "domains"
@@ -32,6 +34,7 @@ class Job(NamedTuple):
     folder: str  # its workspace, relative to the project
     params: RunConfig
     params_text: str
+    own_code: dict[str, bytes]  # the project's files that `params` names by import path
 
     @property
     def name(self) -> str:
@@ -52,6 +55,8 @@ def plan_jobs(
         raise InputError(f"unknown deployment {deployment!r}. Choose {', '.join(DEPLOYMENTS)}.")
     if bool(domains) != (deployment == DOMAINS):
         raise InputError("`domains` is the folder that induda/domains needs, and no other takes.")
+    if named := own_pieces(overrides or {}):
+        raise InputError(f"`overrides` cannot name code. Set `{min(named)}` in params.yaml.")
     if deployment == PROJECT:
         if tasks:
             raise InputError("`tasks` is for the benchmarks: induda/project runs params.yaml.")
@@ -66,8 +71,8 @@ def plan_jobs(
         if domains:
             specs = _domains_in(project / Path(domains).expanduser())
         else:
-            named = BENCHMARKS[deployment].domains
-            specs = {domain.title: f"{deployment}/{name}" for name, domain in named.items()}
+            known = BENCHMARKS[deployment].domains
+            specs = {domain.title: f"{deployment}/{name}" for name, domain in known.items()}
         if deployment == "visda-2017":
             backbone = file["backbone"]
             file.update(_VISDA | {"backbone": _VISDA_BACKBONE.get(backbone, backbone)})
@@ -86,8 +91,18 @@ def plan_jobs(
             folder = f"runs/{deployment}/{slug}/seed-{seed}"
             if folder in jobs:
                 raise InputError(f"{jobs[folder].task} and {task} are too alike. Rename a domain.")
-            jobs[folder] = Job(task, folder, params, file.text())
+            jobs[folder] = Job(task, folder, params, file.text(), _own_code(params, project))
     return list(jobs.values())
+
+
+def _own_code(params: RunConfig, project: Path) -> dict[str, bytes]:
+    return {
+        str(file.relative_to(project)): file.read_bytes()
+        for name in own_pieces(msgspec.to_builtins(params)).values()
+        for file in files_of(name)
+        # Not what is installed, even in the project's own .venv
+        if {project / re.split("[.:]", name)[0]} & {file.with_suffix(""), *file.parents}
+    }
 
 
 def _domains_in(folder: Path) -> dict[str, str]:

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import secrets
+import signal
 import socket
 import sys
 import time
@@ -62,7 +63,6 @@ def serve(port: int | None) -> None:
 
 
 def _serve_deployments(url: str) -> None:
-    from prefect.exceptions import TerminationSignal
     from prefect.runner import Runner
     from prefect.types.entrypoint import EntrypointType
 
@@ -80,8 +80,8 @@ def _serve_deployments(url: str) -> None:
     say(f"Serving at {address}. In this folder, in another terminal, run one of:", "green")
     for name in DEPLOYMENTS:
         say(f"  prefect deployment run induda/{name} --watch")
-    with suppress(KeyboardInterrupt, TerminationSignal):
-        asyncio.run(runner.start())
+    signal.signal(signal.SIGINT, runner.handle_sigterm)  # or Ctrl-C would wait for the run to end
+    asyncio.run(runner.start())
 
 
 @contextmanager

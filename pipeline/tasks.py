@@ -25,7 +25,7 @@ _TASK: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 
 
 class Outcome(NamedTuple):
-    metrics: dict[str, float]
+    metrics: dict[str, Any]
     seconds: float
     # With these two, `dvc pull` fetches the job's artifacts on any machine
     params_text: str
@@ -77,7 +77,7 @@ def _workspace(
         named(folder, stage, config.shares_by_remote, worker)
 
     with exclusive(folder):
-        write_workspace(config, folder, job.params_text)
+        write_workspace(config, job)
         yield folder, run
 
 

@@ -7,6 +7,7 @@ from configobj import ConfigObj
 
 from induda import layout
 from induda.errors import InputError
+from induda.pipeline.jobs import Job
 from induda.project.dvc import read_config
 from induda.project.scaffold import require_project
 from induda.storage.files import write_private, write_text
@@ -58,11 +59,17 @@ def workspace_config(
     )
 
 
-def write_workspace(config: WorkspaceConfig, folder: Path, params_text: str) -> None:
+def write_workspace(config: WorkspaceConfig, job: Job) -> None:
+    folder = config.root() / job.folder
     write_text(folder / ".dvc" / "config", _text(config.public))
     write_private(folder / ".dvc" / "config.local", _text(config.private))
     write_text(folder / "dvc.yaml", config.stages)
-    write_text(folder / layout.PARAMS, params_text)
+    write_text(folder / layout.PARAMS, job.params_text)
+    for stale in list(folder.rglob("*.py")):
+        stale.unlink()
+    for name, content in job.own_code.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def _remotes(level: Config) -> Config:

@@ -10,6 +10,8 @@ from induda.pipeline.jobs import plan_jobs
 from induda.pipeline.table import markdown
 from induda.pipeline.workers import choose_gpus
 from induda.pipeline.workspace import workspace_config, write_workspace
+from induda.project.create import initialised
+from induda.storage.files import write_text
 
 
 def jobs(deployment, tasks=None, presets=None, overrides=None, seeds=None):
@@ -40,6 +42,25 @@ def test_benchmarks_start_from_the_papers_backbones():
 def test_bad_parameters_are_refused_before_any_job(arguments):
     with pytest.raises(InputError):
         jobs("office-home", **arguments)
+
+
+@pytest.mark.parametrize("overrides", [{"align.loss": "a:b"}, {"label": {"method": "a.b"}}])
+def test_no_parameter_of_a_deployment_names_code(overrides):
+    with pytest.raises(InputError, match="cannot name code"):
+        jobs("office-31", overrides=overrides)
+
+
+def test_a_workspace_gets_the_code_that_the_project_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("mine/__init__.py", "mine/inner/loss.py", "far.py", "other.py"):
+        write_text(tmp_path / name, f"# {name}")
+    values = {"align.loss": "mine.inner.loss:f", "flow.distance": "far:f", "flow.kind": "json:f"}
+    with initialised(tmp_path, [], values):
+        (job,) = plan_jobs(tmp_path, "project", None, None, None, None)
+    write_text(tmp_path / job.folder / "mine/removed.py", "")
+    write_workspace(workspace_config(tmp_path, None), job)
+    copied = {file.read_text() for file in (tmp_path / job.folder).rglob("*.py")}
+    assert copied == {"# mine/__init__.py", "# mine/inner/loss.py", "# far.py"}
 
 
 def test_gpus_are_chosen_among_those_that_the_job_was_given(monkeypatch):
@@ -81,8 +102,9 @@ def test_credentials_stay_out_of_what_is_handed_on(tmp_path):
     command("dvc", "remote", "modify", "--local", "shared", *secret, cwd=tmp_path)
     assert "hunter2" not in repr(workspace_config(tmp_path, None, for_cluster=True))
 
-    workspace = tmp_path / "runs/project/project/seed-0"
-    write_workspace(workspace_config(tmp_path, None), workspace, "")
+    (job,) = jobs("visda-2017")
+    write_workspace(workspace_config(tmp_path, None), job)
+    workspace = tmp_path / job.folder
     public = (workspace / ".dvc/config").read_text()
     assert (
         "s3://bucket/induda" in public and "hunter2" not in public and str(tmp_path) not in public

@@ -217,6 +217,7 @@ def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
         "align 1",
         "pseudo-label 2",
         "plan",
+        "finish",
         "evaluate",
         "report",
     ]
