@@ -10,6 +10,7 @@ import time
 
 import pytest
 from PIL import Image
+from planted import plant_modules
 from support import (
     QUICK_OPTIONS,
     command,
@@ -24,7 +25,7 @@ from support import (
 from induda.project.dvc import run_dvc
 
 ROUND_1 = ["pseudo-label 1", "flow 1", "align 1"]
-END = ["evaluate", "report"]
+END = ["finish", "evaluate", "report"]
 KILLS = int(os.environ.get("INDUDA_TEST_KILLS", "4"))
 
 
@@ -67,6 +68,7 @@ def test_adapt_does_the_whole_job_in_plain_lines_and_then_nothing(first_run):
     ran = stages_run(output)
     assert ran[:2] == ["download", "plan"] and ran[4:] == ["pretrain", *ran[5:7], *ROUND_1, *END]
     assert set(ran[2:4]) == {"split source", "split target"}  # bad images stop it before training
+    assert output.count("Device: the CPU") == 1
     assert "\x1b" not in output and "\r" not in output
     assert f"Model:       {folder}/out/model" in output and "The run looks healthy." in output
     assert not list(folder.parent.rglob("injected"))
@@ -92,7 +94,11 @@ def test_an_edited_added_or_removed_image_reruns_what_uses_it(first_run, project
         ran = stages_run(command("dvc", "repro", cwd=project))
         assert ran == ["plan", "split target", "embed", *ROUND_1, *END]
         file.rename(file.parent.parent / "ring/moved.png")  # the same pixels, under another label
-        assert stages_run(command("dvc", "repro", cwd=project)) == ["plan", "split target", *END]
+        assert stages_run(command("dvc", "repro", cwd=project)) == [
+            "plan",
+            "split target",
+            *END[1:],
+        ]
     finally:
         (file.parent.parent / "ring/moved.png").unlink(missing_ok=True)
         file.write_bytes(original)
@@ -152,7 +158,16 @@ def with_fault(tmp_path, stage, code):
     (tmp_path / "fault").mkdir()
     script = f"import os, resource\nif os.environ.get('DVC_STAGE') == {stage!r}:\n    {code}\n"
     (tmp_path / "fault/sitecustomize.py").write_text(script)
-    return os.environ | {"PYTHONPATH": str(tmp_path / "fault")}
+    return os.environ | {"PYTHONPATH": f"{tmp_path}/fault:{os.getenv('PYTHONPATH', '')}"}
+
+
+def test_no_file_in_the_project_is_imported(project):
+    plant_modules(project)
+    command("induda", "init", project, "--set", "evaluate.refit_head=false")
+    assert "report" in stages_run(command("dvc", "repro", cwd=project))
+    stages = project / "dvc.yaml"  # as a user's edit of an earlier one would keep it
+    stages.write_text(stages.read_text().replace("python3 -P", "python3", 2))
+    assert stages_run(command("induda", "run", cwd=project)) == ["download", "plan"]
 
 
 def test_a_user_without_a_name_can_run(project, tmp_path):
@@ -168,7 +183,7 @@ def test_a_full_disk_is_named_and_the_earlier_model_can_be_had_back(project, tmp
     partial = "out/model/.model.safetensors.0.partial"
     fill = f"os.makedirs('out/model'); os.symlink('/dev/full', {partial!r})"
     output = command(
-        "dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "evaluate", fill)
+        "dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "finish", fill)
     )
     assert "the disk is full" in output and "Traceback" not in output
     advice = output.split("` brings back")[0].rpartition("`")[2]
