@@ -28,7 +28,9 @@ from induda.errors import InputError
 from induda.in_memory import one_by_one, pixels_of
 from induda.models.classifier import CONFIG_FILE, WEIGHTS_FILE
 from induda.models.traits import OWN_MODULE
+from induda.models.weights import weights_file
 from induda.params import RunConfig
+from induda.plugins import own_pieces, piece
 from induda.predictor import Predictor
 from induda.project.settings import ParamsFile, apply_recipe
 from induda.scoring import evaluate
@@ -75,9 +77,13 @@ def adapt_in_process(
         raise InputError("give the source and the target as arguments, not in `overrides`.")
     values = {**overrides, "source": source_spec or "memory", "target": target_spec or "memory"}
     config = _configure(presets, values | ({} if backbone is None else {"backbone": OWN_MODULE}))
+    if backbone is None:  # a wrong name is refused before any image is read
+        weights_file(config.backbone, config.weights)
+    for import_path in own_pieces(overrides).values():
+        piece({}, import_path)
     listed_source, listed_target = survey(source_spec, target_spec) if source_spec else ([], [])
     if target_spec and not source_spec:
-        listed_target = with_hashes(list_images(target_spec), target_spec)
+        listed_target = with_hashes(list_images(target_spec, "target"), target_spec)
 
     device = pick_device()
     with (
@@ -170,6 +176,8 @@ def _decode_in_memory(domain: Any, role: str, size: int, file: Path) -> Decoded:
                 "a data set of (image, label) pairs."
             )
         entries = label_source(entries, "in memory")
+    elif names:  # it numbers its own classes, which need not be the source's
+        entries = [entry._replace(number=None) for entry in entries]
     entries.sort(key=lambda entry: (entry.hash, entry.label or ""))
     return Decoded(entries, dict(ranges), blank_notes(blank, len(blank), len(entries), role))
 

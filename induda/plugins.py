@@ -36,15 +36,18 @@ def piece(built_in: Mapping[str, Piece], name: str) -> Piece:
     """What a validated parameter names. Never give it a name that was read from an artifact."""
     if name in built_in:
         return built_in[name]
+    is_new = (top := _top_level(name)) not in sys.modules
     try:
-        if (top := _top_level(name)) not in sys.modules:
+        if is_new:
             spec = _find(name)
             sys.modules[top] = module = importlib.util.module_from_spec(spec)
             if spec.loader:
                 spec.loader.exec_module(module)
         return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as fault:
-        raise InputError(f"cannot import {name}: {gist(fault)}.") from None
+    except Exception as fault:  # the user's code may raise anything
+        if is_new:
+            sys.modules.pop(top, None)  # so that the mended file is read
+        raise InputError(f"cannot import {name}: {gist(fault)}.") from fault
 
 
 def files_of(name: str) -> list[Path]:
@@ -60,7 +63,7 @@ def _find(name: str) -> ModuleSpec:
     top = _top_level(name)
     if spec := importlib.util.find_spec(top) or PathFinder.find_spec(top, [os.getcwd()]):
         return spec
-    raise InputError(f"cannot import {name}: {top} is not installed, nor in {os.getcwd()}.")
+    raise InputError(f"the module {top} is not installed, nor in {os.getcwd()}.")
 
 
 def _top_level(name: str) -> str:

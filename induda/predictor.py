@@ -12,13 +12,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from induda import layout
 from induda.data.decode import measure
 from induda.data.ranges import Extremes, ModelRanges
 from induda.device import inference_batch, pick_device
+from induda.errors import InputError
 from induda.in_memory import ImageLike, one_by_one, pixels_of
-from induda.models.classifier import Classifier
+from induda.models.classifier import CONFIG_FILE, Classifier
 from induda.models.close_calls import CloseCalls
 from induda.threads import in_threads
+
+
+def model_folder(name: str | os.PathLike[str]) -> Path:
+    folder = Path(name).expanduser()
+    if not (folder / CONFIG_FILE).is_file():
+        inside = folder / layout.MODEL
+        remedy = f"Give {inside}." if inside.is_dir() else f"A run writes one to {layout.MODEL}."
+        raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}. {remedy}")
+    return folder
 
 
 class Prediction(NamedTuple):
@@ -40,7 +51,7 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], backbone: nn.Module | None = None) -> "Predictor":
-        return cls(Classifier.load(Path(folder).expanduser(), pick_device(), backbone))
+        return cls(Classifier.load(model_folder(folder), pick_device(), backbone))
 
     @property
     def classes(self) -> list[str]:

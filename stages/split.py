@@ -15,8 +15,8 @@ from induda.storage.files import read_json
 from induda.storage.rows import write_rows
 
 
-def split(params: RunConfig, role: str) -> str:
-    spec = params.source if role == "source" else params.target
+def stage(config: RunConfig, role: str) -> str:
+    spec = config.source if role == "source" else config.target
     files = {entry.path: entry.file for entry in list_images(spec, role)}
     entries, _ = read_entries(layout.manifest(role))
     entries = [entry._replace(file=files.get(entry.path, "")) for entry in entries]
@@ -36,4 +36,4 @@ def split(params: RunConfig, role: str) -> str:
 
 
 if __name__ == "__main__":
-    run(f"split {sys.argv[1]}", lambda params: split(params, sys.argv[1]))
+    run(f"split {sys.argv[1]}", lambda config: stage(config, sys.argv[1]))

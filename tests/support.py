@@ -72,8 +72,7 @@ def run_stages(folder, source, target, presets=(), report=False, **values):
 
     def run(*names, arguments=()):
         for name in names:
-            module = importlib.import_module(f"induda.stages.{name}")
-            getattr(module, name if name == "split" else "stage")(config, *arguments)
+            importlib.import_module(f"induda.stages.{name}").stage(config, *arguments)
 
     with contextlib.chdir(folder):
         run("plan")

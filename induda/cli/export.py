@@ -14,6 +14,7 @@ from induda.cli.outputs import own_output, require_replaceable
 from induda.console import say
 from induda.errors import IndudaError, InputError
 from induda.models.classifier import Classifier
+from induda.predictor import model_folder
 from induda.storage.files import FORMAT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its own switch comes after its first event
@@ -39,7 +40,9 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
         raise InputError(
             "export needs the `onnx` extra: `pip install onnx onnxruntime onnxscript`."
         )
-    model = Classifier.load(folder, torch.device("cpu")).to(memory_format=torch.contiguous_format)
+    model = Classifier.load(model_folder(folder), torch.device("cpu")).to(
+        memory_format=torch.contiguous_format
+    )
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
         raise InputError(f"{folder} is above 2 GB, which is the most that one ONNX file can hold.")
     network = _Exported(model).eval().requires_grad_(False)

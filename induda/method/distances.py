@@ -37,7 +37,7 @@ def cdd(x: Tensor, y: Tensor) -> Tensor:
     sums = pairs.sum(-1)
     bandwidth = (sums.sum(-1) + sums[..., 2]) / (2 * images * (2 * images - 1))
     bandwidth = torch.maximum(bandwidth, floor[..., None, None]) + 1e-12
-    multiples = 2 ** torch.arange(-2, 3, device=x.device, dtype=squared.dtype)
+    multiples = torch.logspace(-2, 2, 5, base=2, device=x.device, dtype=squared.dtype)
     scaled = pairs[..., None] / (bandwidth[..., None, None, None] * multiples)
     kernel = (-scaled).exp().sum(-1).mean(-1)
     mmd = kernel[..., 0] + kernel[..., 1] - 2 * kernel[..., 2]

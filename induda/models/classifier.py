@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from induda import layout
 from induda.device import has_bfloat16, mixed_precision
 from induda.errors import InputError
 from induda.models.backbones import Colour, build_backbone, copy_of
@@ -141,12 +140,6 @@ class Classifier(nn.Module):
     def load(cls, folder: Path, device: torch.device, own: nn.Module | None = None) -> "Classifier":
         """`own` is a module like the one that `induda.adapt` was given, if it was given one."""
         config_file = folder / CONFIG_FILE
-        if not config_file.is_file():
-            inside = folder / layout.MODEL
-            remedy = (
-                f"Give {inside}." if inside.is_dir() else f"A run writes one to {layout.MODEL}."
-            )
-            raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}. {remedy}")
         with refusing_damage(config_file, msgspec.ValidationError):
             config = msgspec.convert(
                 require_format(config_file, read_json(config_file)), ModelConfig

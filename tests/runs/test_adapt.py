@@ -11,7 +11,16 @@ import pytest
 import torch
 import torchvision
 from PIL import Image
-from support import CHECKOUT, CLASSES, QUICK, command, metrics_of, predictions_of, run_stages
+from support import (
+    CHECKOUT,
+    CLASSES,
+    QUICK,
+    command,
+    metrics_of,
+    predictions_of,
+    rearranged,
+    run_stages,
+)
 from torch import nn
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
@@ -101,6 +110,13 @@ def test_neither_the_order_nor_the_targets_labels_change_a_prediction(arrays, ad
 def test_one_domain_may_be_a_folder_and_the_other_in_memory(shapes, arrays):
     assert adapt(shapes[0], torchvision.datasets.ImageFolder(shapes[1])).metrics["accuracy"] >= 0.9
     assert adapt(arrays[0], shapes[1]).predictions["path"][0].as_py() == "bar/0-0.png"
+
+
+def test_a_targets_own_class_numbers_are_not_taken_for_the_sources(shapes, tmp_path):
+    dump = rearranged(shapes[1], tmp_path, lambda _, file: f"unsorted/{file}")
+    with pytest.warns(match="30 target images count as unlabelled"):
+        result = adapt(*map(torchvision.datasets.ImageFolder, (shapes[0], dump)))
+    assert "accuracy" not in result.metrics
 
 
 def test_the_model_keeps_the_targets_range(arrays):
