@@ -20,7 +20,6 @@ EMBED = OUT / "embed"
 BASELINE = PRETRAIN / "source-only"
 
 # Inside the folders of `pretrain`, `embed` and the rounds
-CHECKPOINT = "checkpoint.safetensors"
 TRUNK = "trunk.safetensors"
 VIEWS = "views.safetensors"
 SOURCE_ONLY = "source-only.safetensors"

@@ -14,7 +14,7 @@ from induda.training.state import Features
 
 def stage(config: RunConfig) -> str:
     device = pick_device()
-    model, _ = TwoDomainModel.load(layout.BASELINE, layout.PRETRAIN / layout.CHECKPOINT, device)
+    model, _ = TwoDomainModel.load(layout.BASELINE, layout.PRETRAIN, device)
     baseline = Classifier.load(layout.BASELINE, device) if model.own_batch_norm else model.source
     features = Features.load(layout.PRETRAIN, device)
     start = Pretrained(baseline, model, features, stored.source_views())

@@ -16,7 +16,7 @@ def stage(config: RunConfig) -> str:
     device, last = pick_device(), layout.align(config.rounds)
     features, history = Features.load(last, device), History.load(last)
     if config.rounds:
-        model = TwoDomainModel.load(layout.BASELINE, last / layout.CHECKPOINT, device)[0].target
+        model = TwoDomainModel.load(layout.BASELINE, last, device)[0].target
         labels = stored.labels(config.rounds)
         flow = TrainedFlow.load(layout.flow(config.rounds), config.flow, device)
     else:

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from induda import layout
 from induda.device import pick_device
 from induda.method.masks import mask_bank
+from induda.models.domains import CHECKPOINT
 from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.tensors import read_tensors, write_tensors
@@ -13,7 +14,7 @@ from induda.training.state import Features
 
 def stage(config: RunConfig) -> str:
     device = pick_device()
-    checkpoint, _ = read_tensors(layout.PRETRAIN / layout.CHECKPOINT, device)
+    checkpoint, _ = read_tensors(layout.PRETRAIN / CHECKPOINT, device)
     weight, bias = checkpoint["source.head.weight"], checkpoint["source.head.bias"]
     stored = Features.load(layout.PRETRAIN, device)
     bank = mask_bank(

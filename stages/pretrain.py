@@ -13,7 +13,7 @@ from induda.training.state import History
 def stage(config: RunConfig) -> str:
     start = pretrain(stored.SOURCE, *read_source_labels(layout.index("source")), config)
     start.baseline.save(layout.BASELINE)
-    start.model.save(layout.PRETRAIN / layout.CHECKPOINT)
+    start.model.save(layout.PRETRAIN)
     start.features.save(layout.PRETRAIN)
     write_tensors(layout.PRETRAIN / layout.VIEWS, start.views)
     accuracy = History.of(start.model.source.head, start.features).source_accuracy

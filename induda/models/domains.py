@@ -14,6 +14,8 @@ from induda.models.traits import traits_of
 from induda.params import ModelParams
 from induda.storage.tensors import read_tensors, write_tensors
 
+CHECKPOINT = "checkpoint.safetensors"
+
 
 class FineTuning(msgspec.Struct, frozen=True):
     """The `model` parameters with each `auto` settled. Checkpoints carry it to later stages."""
@@ -83,16 +85,16 @@ class TwoDomainModel(nn.Module):
 
     @classmethod
     def load(
-        cls, baseline: Path, checkpoint: Path, device: torch.device
+        cls, baseline: Path, folder: Path, device: torch.device
     ) -> tuple["TwoDomainModel", dict[str, Tensor]]:
         """The pretrained model with a checkpoint laid over it, and all that the checkpoint held."""
-        tensors, info = read_tensors(checkpoint)
+        tensors, info = read_tensors(folder / CHECKPOINT)
         model = cls(Classifier.load(baseline, device), msgspec.convert(info["setup"], FineTuning))
         with torch.no_grad():
             for name, tensor in model.trained().items():
                 tensor.copy_(tensors[name])
         return model, tensors
 
-    def save(self, checkpoint: Path, extra: dict[str, Tensor] | None = None) -> None:
+    def save(self, folder: Path, extra: dict[str, Tensor] | None = None) -> None:
         info = {"setup": msgspec.to_builtins(self.tuning)}
-        write_tensors(checkpoint, self.trained() | (extra or {}), info)
+        write_tensors(folder / CHECKPOINT, self.trained() | (extra or {}), info)

@@ -1,7 +1,7 @@
 """SGD and AdamW, with a state that is plain named tensors and a rate that lives on the device.
 
 These call torch's fused functions directly. Its `Optimizer` classes import the compiler, which
-would add a second or two to every stage.
+takes over a second in each stage that trains.
 """
 
 from collections.abc import Iterable, Mapping

@@ -88,11 +88,11 @@ class RoundState(NamedTuple):
 
     @classmethod
     def load(cls, baseline: Path, folder: Path, device: torch.device) -> "RoundState":
-        model, tensors = TwoDomainModel.load(baseline, folder / "checkpoint.safetensors", device)
+        model, tensors = TwoDomainModel.load(baseline, folder, device)
         return cls(model, tensors, Features.load(folder, device), History.load(folder))
 
     def save(self, folder: Path) -> None:
-        self.model.save(folder / "checkpoint.safetensors", self.optimiser)
+        self.model.save(folder, self.optimiser)
         self.features.save(folder)
         self.history.save(folder)
 

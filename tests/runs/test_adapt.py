@@ -26,6 +26,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import induda
 from induda.errors import InputError
+from induda.project.create import initialised
 from induda.project.settings import ParamsFile
 from induda.validation import validate
 
@@ -68,6 +69,22 @@ def test_one_process_gives_what_dvc_repro_gives(shapes, tmp_path):
     )
     command("dvc", "repro", "evaluate", cwd=tmp_path)
     assert adapt(*shapes).predictions.to_pylist() == predictions_of(tmp_path)
+
+
+def test_the_default_recipe_is_that_of_the_command(shapes, tmp_path, monkeypatch):
+    class Reached(Exception):
+        pass
+
+    def stop(*arguments):
+        raise Reached(arguments[4])
+
+    monkeypatch.setattr("induda.in_process.weights_file", lambda *_: None)
+    monkeypatch.setattr("induda.in_process.adapt_classifier", stop)
+    with pytest.raises(Reached) as reached:
+        induda.adapt(*shapes)
+    with initialised(tmp_path, [], {"source": str(shapes[0]), "target": str(shapes[1])}) as config:
+        assert reached.value.args[0] == config
+    assert "siglip" in config.backbone and config.stored_size == config.input_size == 224
 
 
 def numbered(labels):

@@ -5,7 +5,7 @@ import timm
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from support import metrics_of, predictions_of, run_stages
+from support import QUICK, metrics_of, predictions_of, run_stages
 
 import induda
 from induda.cli.export import export
@@ -57,6 +57,14 @@ def test_any_family_trains_and_predicts_as_timm_would(name, presets, shapes, tmp
     assert (run / "out/embed/trunk.safetensors").exists() == (
         bool(presets) and name != FAMILIES[-1]
     )
+
+
+@pytest.mark.parametrize("name", FAMILIES[:2])
+def test_one_process_trains_a_stored_trunk_as_the_stages_do(name, shapes, tmp_path):
+    values = {"backbone": name, "weights": saved(name, tmp_path), "image_size": 64, "rounds": 2}
+    run = run_stages(tmp_path, *shapes, ["dinov2", "light"], **values)
+    result = induda.adapt(*shapes, ["dinov2", "light"], QUICK | values)
+    assert result.predictions.to_pylist() == predictions_of(run)
 
 
 def test_a_trunk_too_large_to_store_is_computed_again(shapes, tmp_path, monkeypatch):
