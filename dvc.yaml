@@ -19,7 +19,10 @@ stages:
     do:
       cmd: python3 -P -m induda.stages.split ${item}
       deps: [out/plan/code/split, out/plan/size.json, 'out/plan/${item}.parquet']
-      outs: ['out/${item}/images.safetensors', 'out/${item}/index.parquet']
+      outs:
+        - out/${item}/images.safetensors
+        - out/${item}/hashes.json
+        - out/${item}/index.parquet
 
   pretrain:
     cmd: python3 -P -m induda.stages.pretrain
@@ -38,7 +41,7 @@ stages:
     outs: [out/masks.safetensors]
 
   # From here up to `evaluate` nothing depends on the target's paths and labels, which are in
-  # out/plan/target.parquet and out/target/index.parquet.
+  # out/plan/{target,labels}.parquet and out/target/index.parquet. Taught labels come by content hash.
   embed:
     cmd: python3 -P -m induda.stages.embed
     deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]
@@ -52,6 +55,8 @@ stages:
       deps:
         - out/plan/code/pseudo_label
         - out/plan/rounds/${key}
+        - out/plan/taught.json
+        - out/target/hashes.json
         - out/pretrain
         - out/embed
         - out/round-${item}/labels
@@ -93,6 +98,8 @@ stages:
     cmd: python3 -P -m induda.stages.finish
     deps:
       - out/plan/code/finish
+      - out/plan/taught.json
+      - out/target/hashes.json
       - out/target/images.safetensors
       - out/pretrain
       - out/embed

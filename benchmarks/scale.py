@@ -21,10 +21,10 @@ def unchanged(bench: Bench) -> None:
 def labeller(bench: Bench) -> None:
     """The stage itself, on generated features of VisDA's size, in two views."""
     import torch
+    from induda.training.rounds import Features, History
 
     from induda.storage.files import write_text
     from induda.storage.tensors import write_tensors
-    from induda.training.rounds import Features, History
 
     project = bench.project("labeller")
     torch.manual_seed(0)

@@ -1,6 +1,6 @@
 """The whole algorithm. Each stage of `dvc.yaml` runs one of these steps, between files."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from induda.method.masks import mask_bank
 from induda.models.classifier import Classifier
@@ -19,10 +19,11 @@ def adapt_classifier(
     source_labels: list[int],
     classes: list[str],
     target: StoredImages,
+    taught: Tensor,
     config: RunConfig,
     backbone: nn.Module | None = None,
 ) -> tuple[Classifier, Findings]:
-    """The target's model, and all that can be said of it without the target's labels."""
+    """The target's model, and all that can be said of it with no target labels but the `taught`."""
     start = pretrain(source, source_labels, classes, config, backbone)
     head, features = start.model.source.head, start.features
     masks = mask_bank(head, features.source, features.source_labels, config.tau_frac)
@@ -30,11 +31,11 @@ def adapt_classifier(
 
     labels = flow = None
     for round_ in range(1, config.rounds + 1):
-        labels = pseudo_label(state.features, frozen, labels, config, round_)
+        labels = pseudo_label(state.features, frozen, taught, labels, config, round_)
         flow = train_flow(flow, state.features, labels, masks, config, round_)
         state = align(state, source, target, labels, flow, masks, config, round_)
 
     model = state.model.target if config.rounds else start.baseline
     return model, finish(
-        model, state.features, state.history, frozen, labels, flow, masks, target, config
+        model, state.features, state.history, frozen, taught, labels, flow, masks, target, config
     )

@@ -33,6 +33,7 @@ from induda.params import RunConfig
 from induda.plugins import own_pieces, piece
 from induda.predictor import Predictor
 from induda.project.settings import ParamsFile, apply_recipe
+from induda.review.taught import taught_numbers
 from induda.scoring import evaluate
 from induda.storage.files import read_json, require_format, write_json
 from induda.storage.rows import Rows, write_rows
@@ -100,8 +101,9 @@ def adapt_in_process(
             warnings.warn(note, stacklevel=3)
         numbers = {name: number for number, name in enumerate(classes)}
         labels = [numbers[entry.label] for entry in source]
+        taught = torch.tensor(taught_numbers({}, (entry.hash for entry in target), classes))
         model, findings = adapt_classifier(
-            source_images, labels, classes, target_images, config, backbone
+            source_images, labels, classes, target_images, taught, config, backbone
         )
         model.zero_grad()
         predictor = Predictor(model)

@@ -12,6 +12,7 @@ PLAN = OUT / "plan"
 PLAN_CODE = PLAN / "code"
 PLAN_ROUNDS = PLAN / "rounds"
 PLAN_SIZE = PLAN / "size.json"
+PLAN_TAUGHT = PLAN / "taught.json"
 PLAN_WEIGHTS = PLAN / "weights.json"
 
 PRETRAIN = OUT / "pretrain"
@@ -39,6 +40,10 @@ def manifest(role: str) -> Path:
 
 def images(role: str) -> Path:
     return OUT / role / "images.safetensors"
+
+
+def hashes(role: str) -> Path:
+    return OUT / role / "hashes.json"
 
 
 def index(role: str) -> Path:

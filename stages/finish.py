@@ -1,4 +1,4 @@
-"""Fit and write the model to ship. This stage sees neither the target's labels nor its paths."""
+"""Fit and write the model to ship. Of the target's paths and labels it sees only the taught."""
 
 from induda import layout
 from induda.device import pick_device
@@ -21,9 +21,11 @@ def stage(config: RunConfig) -> str:
         flow = TrainedFlow.load(layout.flow(config.rounds), config.flow, device)
     else:
         model, labels, flow = Classifier.load(layout.BASELINE, device), None, None
-    frozen, masks = stored.frozen(), stored.masks()
+    frozen, taught, masks = stored.frozen(), stored.taught(), stored.masks()
 
-    findings = finish(model, features, history, frozen, labels, flow, masks, stored.TARGET, config)
+    findings = finish(
+        model, features, history, frozen, taught, labels, flow, masks, stored.TARGET, config
+    )
 
     model.save(layout.MODEL)
     findings.save(layout.FINDINGS)

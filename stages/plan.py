@@ -40,6 +40,7 @@ def stage(config: RunConfig) -> str:
     drop_empty_keys(layout.RUN_CACHE)  # for a bare `dvc repro`, which nothing else precedes
     write_entries(layout.manifest("source"), source)
     write_entries(layout.manifest("target"), target)
+    write_json(layout.PLAN_TAUGHT, {})
     write_json(layout.PLAN_SIZE, config.stored_size)
     write_json(layout.PLAN_WEIGHTS, local_weights_hash(config.weights))
     for round_ in config.previous:

@@ -16,7 +16,7 @@ def stage(config: RunConfig, round_: int) -> str:
     features = Features.load(layout.align(round_ - 1), pick_device())
     earlier = stored.labels(round_ - 1) if round_ > 1 else None
 
-    labels = pseudo_label(features, stored.frozen(), earlier, config, round_)
+    labels = pseudo_label(features, stored.frozen(), stored.taught(), earlier, config, round_)
 
     churn = (earlier.label != labels.label).float().mean().item() if earlier else None
     confident = int(labels.confident.sum())

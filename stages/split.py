@@ -11,7 +11,7 @@ from induda.data.reader import list_images
 from induda.data.survey import decode_all
 from induda.params import RunConfig
 from induda.stages._run import run
-from induda.storage.files import read_json
+from induda.storage.files import read_json, write_json
 from induda.storage.rows import write_rows
 
 
@@ -29,6 +29,7 @@ def stage(config: RunConfig, role: str) -> str:
             info["ranges"] = ranges
     classes = {"classes": source_classes(kept, spec)} if role == "source" else {}
     write_entries(layout.index(role), kept, {"notes": notes, **classes})
+    write_json(layout.hashes(role), [entry.hash for entry in kept])
 
     for note in notes:
         warn(note)

@@ -40,6 +40,7 @@ class Evidence(NamedTuple):
     labels: Tensor  # (M)
     target: Sequence[Tensor]  # the same views (N, D)
     source_only: Tensor  # (N, C): the logits of a model that never saw the target
+    taught: Tensor | None = None  # (N): a person's class number, `NO_CLASS` or `UNTAUGHT`
 
 
 Labeller = Callable[[Evidence], Labelling]

@@ -6,11 +6,13 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from induda.labelling import UNTAUGHT
 from induda.models.classifier import Classifier
 from induda.models.close_calls import CloseCalls
 from induda.models.heads import fit_ridge, stored_logits
 from induda.params import RunConfig
 from induda.report.verdict import judge
+from induda.review.taught import teach_count
 from induda.scoring import Findings, Plots
 from induda.storage.rows import Rows
 from induda.tensor_ops import sample_per_class
@@ -30,6 +32,7 @@ def finish(
     features: Features,
     history: History,
     frozen: Frozen,
+    taught: Tensor,
     earlier: PseudoLabels | None,
     flow: TrainedFlow | None,
     masks: Tensor,
@@ -37,7 +40,7 @@ def finish(
     config: RunConfig,
 ) -> Findings:
     """Make `model` the one to ship. With no rounds it is the baseline, whose weights stay."""
-    final = pseudo_label(features, frozen, earlier, config, config.rounds + 1)
+    final = pseudo_label(features, frozen, taught, earlier, config, config.rounds + 1)
     model.keep_ranges(target.ranges)
     if config.rounds and config.evaluate.refit_head:
         _refit_head(model, features, final.label)
@@ -73,12 +76,17 @@ def finish(
     def names(labels: Tensor) -> list[str]:
         return [classes[label] for label in labels.tolist()]
 
+    doubtful = confidence.argsort(stable=True)
+    # Twice as many, as the audit may draw some of them
+    worth = doubtful[taught.cpu()[doubtful] == UNTAUGHT][: 2 * teach_count(len(classes))]
+    ranks = {row: rank for rank, row in enumerate(worth.tolist())}
     columns = {
         "label": names(predictions),
         "confidence": confidence.numpy(),
         "source_only_label": names(source_only),
         "pseudo_label": names(final.label),
         "distance": final.distance.cpu().numpy(),
+        "teach_rank": pa.array(map(ranks.get, range(len(taught))), pa.int64()),
     }
     for round_, head_labels in enumerate(history.predictions):
         columns[f"round {round_}: head"] = names(head_labels)

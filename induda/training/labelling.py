@@ -1,5 +1,7 @@
 """Labelling the target from a run's features, and choosing the confident images."""
 
+from torch import Tensor
+
 from induda.console import progress
 from induda.device import start_stage
 from induda.labelling.labellers import LABELLERS, Evidence
@@ -12,6 +14,7 @@ from induda.training.state import Features, Frozen, PseudoLabels
 def pseudo_label(
     features: Features,
     frozen: Frozen,
+    taught: Tensor,
     earlier: PseudoLabels | None,
     config: RunConfig,
     round_: int,
@@ -27,6 +30,7 @@ def pseudo_label(
         features.source_labels,
         [features.target, *(frozen.target_views[name] for name in views)],
         frozen.source_only,
+        taught.to(frozen.source_only.device),
     )
     with progress("Labelling the target", None):
         found = piece(LABELLERS, params.method)(evidence)

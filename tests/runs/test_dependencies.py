@@ -14,13 +14,15 @@ from induda.project.create import initialised
 from induda.storage.tables import read_table, write_table
 
 SCORING = {"evaluate", "report"}
-# All that `plan` and the target's `split` write without the target's paths and labels
+# All that `plan` and the target's `split` write without the target's paths and scored labels
 BLIND = [
     "out/plan/code",
     "out/plan/rounds",
     "out/plan/size.json",
+    "out/plan/taught.json",
     "out/plan/weights.json",
     "out/plan/source.parquet",
+    "out/target/hashes.json",
     "out/target/images.safetensors",
 ]
 

@@ -1,0 +1,1 @@
+"""A person's few target labels: asking for them, and reading them."""
