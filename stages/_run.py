@@ -43,7 +43,8 @@ def leave_blank(folder: Path) -> None:
 
 def _earlier_model() -> str | None:
     """DVC removes a stage's outputs before it runs, but its lock still names the earlier ones."""
-    if layout.MODEL.exists() and layout.METRICS.exists():
+    # Not the model's folder, which a failed `finish` leaves behind half written
+    if layout.FINDINGS.exists() and layout.METRICS.exists():
         return f"The earlier run's model is still in {layout.MODEL.absolute()}."
     lock = Path("dvc.lock")
     if lock.exists() and f"path: {layout.METRICS}\n" in lock.read_text(encoding="utf-8"):
