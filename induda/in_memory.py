@@ -72,6 +72,8 @@ def _detached(image: Any) -> ImageLike:
         return (np.moveaxis(array, 0, -1) if _has_channels_first(array.shape) else array).copy()
     try:
         return image.copy()
-    except (OSError, ValueError, AssertionError, RuntimeError) as fault:
-        name, cause = getattr(image, "filename", "an image"), str(fault) or "its file is closed"
+    except (OSError, ValueError, AssertionError, AttributeError, RuntimeError) as fault:
+        closed = isinstance(fault, AssertionError | AttributeError)  # by Pillow's version
+        name = getattr(image, "filename", "an image")
+        cause = "its file is closed" if closed else fault
         raise InputError(f"cannot read {name}: {cause}.") from None

@@ -155,11 +155,13 @@ def _keep_loopback_from_the_proxy() -> None:
 
 def _listens(parent: int, port: int) -> bool:
     """Another project's server may have taken the port while ours was starting."""
+    # psutil 6 renamed it
+    sockets_of = getattr(psutil.Process, "net_connections", None) or psutil.Process.connections
     with suppress(psutil.Error):
         return any(
             connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,)
             for child in psutil.Process(parent).children(recursive=True)
-            for connection in child.net_connections()
+            for connection in sockets_of(child)
         )
     return False
 

@@ -52,15 +52,15 @@ def test_no_parameter_of_a_deployment_names_code(overrides):
 
 def test_a_workspace_gets_the_code_that_the_project_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("mine/__init__.py", "mine/inner/loss.py", "far.py", "other.py"):
+    for name in ("ours/__init__.py", "ours/inner/loss.py", "far.py", "other.py"):
         write_text(tmp_path / name, f"# {name}")
-    values = {"align.loss": "mine.inner.loss:f", "flow.distance": "far:f", "flow.kind": "json:f"}
+    values = {"align.loss": "ours.inner.loss:f", "flow.distance": "far:f", "flow.kind": "json:f"}
     with initialised(tmp_path, [], values):
         (job,) = plan_jobs(tmp_path, "project", None, None, None, None)
-    write_text(tmp_path / job.folder / "mine/removed.py", "")
+    write_text(tmp_path / job.folder / "ours/removed.py", "")
     write_workspace(workspace_config(tmp_path, None), job)
     copied = {file.read_text() for file in (tmp_path / job.folder).rglob("*.py")}
-    assert copied == {"# mine/__init__.py", "# mine/inner/loss.py", "# far.py"}
+    assert copied == {"# ours/__init__.py", "# ours/inner/loss.py", "# far.py"}
 
 
 def test_gpus_are_chosen_among_those_that_the_job_was_given(monkeypatch):

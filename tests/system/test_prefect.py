@@ -234,7 +234,7 @@ def test_each_gpu_gets_its_own_task(served):
                 seen.add(process.environ()["CUDA_VISIBLE_DEVICES"])
         for process in processes_in(served.folder, "python"):
             with contextlib.suppress(psutil.Error):
-                sockets = process.net_connections()
+                sockets = [s for s in psutil.net_connections() if s.pid == process.pid]
                 listening.update(s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN)
         return served.state(run)["type"] in ("COMPLETED", "FAILED", "CRASHED")
 
