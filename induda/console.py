@@ -1,6 +1,7 @@
 """Terminal output: rich on a terminal, plain lines when piped. Text is never read as markup."""
 
 import errno
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +15,15 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _console(stderr: bool) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    terminal = False if os.getenv("TTY_COMPATIBLE") == "0" else None  # rich 13 does not read it
+    return Console(
+        stderr=stderr,
+        force_terminal=terminal,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+    )
 
 
 def say(text: str, style: str | None = None, stderr: bool = False) -> None:
