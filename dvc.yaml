@@ -114,10 +114,12 @@ stages:
     cmd: python3 -P -m induda.stages.evaluate
     deps:
       - out/plan/code/evaluate
+      - out/plan/labels.parquet
       - out/source/index.parquet
       - out/target/index.parquet
       - out/model
       - out/findings.parquet
+    params: [seed]
     outs: [out/predictions.parquet, out/plots]
     metrics: [out/metrics.json]
 
@@ -138,6 +140,23 @@ stages:
       - out/plots
     params: [source, target, rounds]
     outs: [out/report.html]
+
+  review:
+    cmd: python3 -P -m induda.stages.review
+    deps:
+      - out/plan/code/review
+      - out/plan/labels.parquet
+      - out/source/images.safetensors
+      - out/source/index.parquet
+      - out/target/images.safetensors
+      - out/target/index.parquet
+      - out/predictions.parquet
+      - out/report.html  # only so that this stage comes last
+    params: [seed, labels]
+    outs:
+      - out/review.html
+      # People fill it in where it lies, so DVC must neither remove it nor link it to the cache
+      - out/review.csv: {cache: false, persist: true}
 
 plots:
   - Label-free scores by round:

@@ -36,17 +36,19 @@ def adapt(
     target: Any,
     presets: Sequence[str] = (),
     overrides: Mapping[str, Any] | None = None,
+    labels: Any = None,
 ) -> Adapted:
     """Adapt a classifier from the labelled `source` to `target`, in this process.
 
     A domain is a path, a data set's name, a torch data set of (image, label) pairs, or the tuple
     `(images, labels)`. The target may also be images alone; its labels are only for scoring.
     `overrides` are parameters, such as `{"align.steps": 20}`. Their `backbone` may be any timm
-    name, or an `nn.Module` that gives features.
+    name, or an `nn.Module` that gives features. `labels` are a few of the target's to learn
+    from: a file such as a filled-in review, a mapping from path to class, or a table.
     """
     from induda.in_process import adapt_in_process
 
-    return adapt_in_process(source, target, presets, overrides or {})
+    return adapt_in_process(source, target, presets, overrides or {}, labels)
 
 
 class _Package(ModuleType):

@@ -17,7 +17,7 @@ from induda import layout
 from induda.adapt import adapt_classifier
 from induda.data.classes import label_source, source_classes
 from induda.data.decode import measure
-from induda.data.entries import Entry
+from induda.data.entries import Entry, path_of
 from induda.data.manifest import content_hash, with_hashes
 from induda.data.pixels import is_blank
 from induda.data.ranges import DomainRanges
@@ -33,9 +33,15 @@ from induda.params import RunConfig
 from induda.plugins import own_pieces, piece
 from induda.predictor import Predictor
 from induda.project.settings import ParamsFile, apply_recipe
+from induda.report.accuracy import source_only_advice
+from induda.review.choice import review_table
+from induda.review.labels import taught_of
+from induda.review.page import render
+from induda.review.reading import read_labels
+from induda.review.sheet import write_sheet
 from induda.review.taught import taught_numbers
 from induda.scoring import evaluate
-from induda.storage.files import read_json, require_format, write_json
+from induda.storage.files import read_json, require_format, write_json, write_text
 from induda.storage.rows import Rows, write_rows
 from induda.storage.tables import write_table
 from induda.threads import in_threads
@@ -47,35 +53,44 @@ class Adapted:
     model: Predictor
     predictions: pa.Table = field(repr=False)
     metrics: dict[str, Any]
+    review: pa.Table = field(repr=False)
+    _review_page: str = field(repr=False)
+    _labels_file: Path | None = field(repr=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a model folder for `induda.load`, with the predictions and the metrics in it.
+        """Write a model folder for `induda.load`, with the predictions, metrics and review in it.
 
         Of a module of your own it holds the weights and no code, so loading needs that module.
         """
         folder = Path(folder).expanduser()
         predictions, metrics = folder / layout.PREDICTIONS.name, folder / layout.METRICS.name
+        sheet, page = folder / layout.REVIEW.name, folder / layout.REVIEW_PAGE.name
         if (folder / CONFIG_FILE).exists():
             require_format(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE))
         elif taken := next(
-            filter(Path.exists, (folder / WEIGHTS_FILE, predictions, metrics)), None
+            filter(Path.exists, (folder / WEIGHTS_FILE, predictions, metrics, sheet, page)), None
         ):
             raise InputError(f"{taken} exists, and is no part of a saved model. Save elsewhere.")
         self.model.model.save(folder)
         write_table(predictions, self.predictions)
         write_json(metrics, self.metrics)
+        write_text(page, self._review_page)
+        for note in write_sheet(sheet, self.review, self._labels_file):
+            warnings.warn(note, stacklevel=2)
 
 
 def adapt_in_process(
-    source: Any, target: Any, presets: Sequence[str], overrides: Mapping[str, Any]
+    source: Any, target: Any, presets: Sequence[str], overrides: Mapping[str, Any], given: Any
 ) -> Adapted:
     backbone = overrides["backbone"] if isinstance(overrides.get("backbone"), nn.Module) else None
     source_spec, target_spec = (
         os.fspath(domain) if isinstance(domain, str | os.PathLike) else None
         for domain in (source, target)
     )
-    if {"source", "target"} & overrides.keys():
-        raise InputError("give the source and the target as arguments, not in `overrides`.")
+    if {"source", "target", "labels"} & overrides.keys():
+        raise InputError(
+            "give the source, the target and the labels as arguments, not in `overrides`."
+        )
     values = {**overrides, "source": source_spec or "memory", "target": target_spec or "memory"}
     config = _configure(presets, values | ({} if backbone is None else {"backbone": OWN_MODULE}))
     if backbone is None:  # a wrong name is refused before any image is read
@@ -101,17 +116,25 @@ def adapt_in_process(
             warnings.warn(note, stacklevel=3)
         numbers = {name: number for number, name in enumerate(classes)}
         labels = [numbers[entry.label] for entry in source]
-        taught = torch.tensor(taught_numbers({}, (entry.hash for entry in target), classes))
+        reviewed = [] if given is None else read_labels(given, source, target)
+        hashes = (entry.hash for entry in target)
+        taught = torch.tensor(taught_numbers(taught_of(reviewed), hashes, classes))
         model, findings = adapt_classifier(
             source_images, labels, classes, target_images, taught, config, backbone
         )
         model.zero_grad()
         predictor = Predictor(model)
-    predictions, metrics, _ = evaluate(findings, source, target)
+        predictions, metrics, _ = evaluate(findings, source, target, reviewed, config.seed)
+        review = review_table(predictions, target, reviewed, len(classes), config.seed)
+        pixels = Rows(source_images.pixels), Rows(target_images.pixels)
+        page = render(review, classes, (source, pixels[0]), (target, pixels[1]))
+    if advice := source_only_advice(metrics, project=None):
+        warnings.warn(advice, stacklevel=3)
     if not target_spec:
         positions = predictions["path"].cast(pa.int64())
         predictions = predictions.take(positions.to_numpy().argsort())
-    return Adapted(predictor, predictions, metrics)
+    file = path_of(os.fspath(given)).absolute() if isinstance(given, str | os.PathLike) else None
+    return Adapted(predictor, predictions, metrics, review, page, file)
 
 
 def _configure(presets: Sequence[str], values: Mapping[str, Any]) -> RunConfig:

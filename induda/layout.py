@@ -5,11 +5,13 @@ from pathlib import Path
 PROJECT_MARK = ".induda"  # a file in each folder that `induda init` made
 PARAMS = Path("params.yaml")
 OUT = Path("out")
+KEPT_LABELS = Path("labels")  # copies of those that were filled in under out/
 RUN_CACHE = Path(".dvc/cache/runs")
 
 DOWNLOADED = OUT / "downloaded"  # it only puts `plan` after `download`
 PLAN = OUT / "plan"
 PLAN_CODE = PLAN / "code"
+PLAN_LABELS = PLAN / "labels.parquet"
 PLAN_ROUNDS = PLAN / "rounds"
 PLAN_SIZE = PLAN / "size.json"
 PLAN_TAUGHT = PLAN / "taught.json"
@@ -32,6 +34,8 @@ PREDICTIONS = OUT / "predictions.parquet"
 METRICS = OUT / "metrics.json"
 PLOTS = OUT / "plots"
 REPORT = OUT / "report.html"
+REVIEW = OUT / "review.csv"
+REVIEW_PAGE = OUT / "review.html"
 
 
 def manifest(role: str) -> Path:

@@ -91,6 +91,7 @@ class EvaluateParams(Section, frozen=True):
 class RunConfig(Section, frozen=True):
     source: Text
     target: Text
+    labels: Text | None
     backbone: Text
     weights: Text | None
     image_size: Annotated[int, Meta(ge=8, le=1024)] | Auto

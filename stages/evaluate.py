@@ -1,8 +1,9 @@
-"""Give the predictions their paths, and score them. Target labels enter only here."""
+"""Give the predictions their paths, and score them. Scored labels enter only here."""
 
 from induda import layout
 from induda.data.manifest import read_entries
 from induda.params import RunConfig
+from induda.review.labels import load_labels
 from induda.scoring import Findings, evaluate
 from induda.stages._run import run
 from induda.storage.files import write_json
@@ -15,8 +16,9 @@ def stage(config: RunConfig) -> str:
 
         finish.stage(config)
     source, target = (read_entries(layout.index(role))[0] for role in ("source", "target"))
+    findings, labels = Findings.load(layout.FINDINGS), load_labels(layout.PLAN_LABELS)
 
-    predictions, metrics, plots = evaluate(Findings.load(layout.FINDINGS), source, target)
+    predictions, metrics, plots = evaluate(findings, source, target, labels, config.seed)
 
     write_table(layout.PREDICTIONS, predictions)
     write_json(layout.METRICS, metrics)

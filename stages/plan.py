@@ -1,18 +1,23 @@
 """The one stage that always runs. It checks the input, and writes down all that can change."""
 
+from pathlib import Path
+
 import msgspec
 
 from induda import layout
 from induda.console import warn
 from induda.data.classes import source_classes
+from induda.data.entries import Entry
 from induda.data.manifest import content_hash, write_entries
 from induda.data.named import count_notes
 from induda.data.survey import content_notes, survey
+from induda.errors import InputError
 from induda.fingerprint import fingerprint
 from induda.models.weights import local_weights_hash
 from induda.params import RunConfig
 from induda.plugins import STAGES_USING, files_of, own_pieces
 from induda.project.dvc import drop_empty_keys
+from induda.review.labels import Label, save_labels, taught_of
 from induda.stages._run import run
 from induda.storage.files import write_json, write_text
 
@@ -27,6 +32,7 @@ STAGES = (
     "finish",
     "evaluate",
     "report",
+    "review",
 )
 
 
@@ -36,11 +42,13 @@ def stage(config: RunConfig) -> str:
     notes = count_notes(config.source, source) + count_notes(config.target, target)
     for note in notes + content_notes(source, target, classes):
         warn(note)
+    labels = _labels(config.labels, source, target) if config.labels else []
 
     drop_empty_keys(layout.RUN_CACHE)  # for a bare `dvc repro`, which nothing else precedes
     write_entries(layout.manifest("source"), source)
     write_entries(layout.manifest("target"), target)
-    write_json(layout.PLAN_TAUGHT, {})
+    save_labels(layout.PLAN_LABELS, labels)
+    write_json(layout.PLAN_TAUGHT, taught_of(labels))
     write_json(layout.PLAN_SIZE, config.stored_size)
     write_json(layout.PLAN_WEIGHTS, local_weights_hash(config.weights))
     for round_ in config.previous:
@@ -53,8 +61,20 @@ def stage(config: RunConfig) -> str:
         write_text(layout.PLAN_CODE / name, text)
     return (
         f"{len(source)} source images in {len(classes)} classes, {len(target)} target images, "
-        f"{config.rounds} rounds"
+        + f"{len(labels)} labels, " * bool(labels)
+        + f"{config.rounds} rounds"
     )
+
+
+def _labels(spec: str, source: list[Entry], target: list[Entry]) -> list[Label]:
+    from induda.review.reading import read_labels  # its text decoder is slow to import
+
+    stages = Path("dvc.yaml")
+    if stages.exists() and str(layout.PLAN_TAUGHT) not in stages.read_text(encoding="utf-8"):
+        raise InputError(
+            "this dvc.yaml is too old for `labels`. Remove it, and run `induda init .`."
+        )
+    return read_labels(spec, source, target)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from induda.data.manifest import read_entries
 from induda.data.survey import content_notes
 from induda.models.classifier import Classifier
 from induda.params import RunConfig
+from induda.report.accuracy import source_only_advice
 from induda.report.page import Run, render
 from induda.report.verdict import judge
 from induda.stages._run import run
@@ -30,6 +31,7 @@ def stage(config: RunConfig) -> str:
         metrics=read_json(layout.METRICS),
         rounds=read_json(layout.PLOTS / "rounds.json"),
         shares=read_json(layout.PLOTS / "classes.json"),
+        thresholds=read_json(layout.PLOTS / "thresholds.json"),
         predictions=read_table(layout.PREDICTIONS)[0].to_pylist(),
         images=Rows(layout.images("target")),
         masks=read_tensors(layout.MASKS)[0]["masks"],
@@ -40,6 +42,8 @@ def stage(config: RunConfig) -> str:
         ),
     )
     write_text(layout.REPORT, render(finished))
+    if advice := source_only_advice(finished.metrics):
+        warn(advice)
     verdict = judge(finished.metrics)
     if verdict.concerns:
         warn(verdict.text())

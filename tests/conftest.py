@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from urllib.request import getproxies
@@ -39,6 +40,16 @@ def private_environment(tmp_path_factory):
             patch.delenv(name, raising=False)
         patch.setenv("no_proxy", "127.0.0.1,localhost," + getproxies().get("no", ""))
         yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium or Chrome on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Small generated images, and ways to run the product on them."""
 
 import contextlib
+import csv
 import importlib
 import json
 import shutil
@@ -81,8 +82,18 @@ def run_stages(folder, source, target, presets=(), report=False, **values):
         run("pretrain", "masks", "embed")
         for round_ in range(1, config.rounds + 1):
             run("pseudo_label", "flow", "align", arguments=[round_])
-        run("finish", "evaluate", *["report"] * report)
+        run("finish", "evaluate", *["report", "review"] * report)
     return folder
+
+
+def fill_in(review, most=None):
+    """Label the first rows of a review of `draw_domain`'s images truly, where the file lies."""
+    header, *rows = csv.reader(review.read_text().splitlines())
+    for row in rows[:most]:
+        row[-1] = CLASSES[int(Path(row[0]).name[0])]
+    with review.open("w") as file:
+        csv.writer(file).writerows([header, *rows])
+    return review
 
 
 def command(*words, cwd=None, code=0, env=None):

@@ -30,10 +30,18 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A value for params.yaml. May be repeated."),
 ]
+Labels = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="A few target labels: a filled-in review, or any table."),
+]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace an output that is not IndUDA's own, or was edited.")
 ]
 Model = Annotated[Path, typer.Argument(help="A model folder, such as out/model.")]
+
+
+def _given(**values: str | None) -> dict[str, str]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _show_version(wanted: bool) -> None:
@@ -60,6 +68,7 @@ def adapt(
     folder: Annotated[
         Path | None, typer.Option("--dir", help="The project folder. Without it: induda-project.")
     ] = None,
+    labels: Labels = None,
     presets: Presets = None,
     assignments: Assignments = None,
 ) -> None:
@@ -67,7 +76,9 @@ def adapt(
     from induda.cli.run import adapt
     from induda.project.settings import parse_assignments
 
-    values = {"source": source, "target": target, **parse_assignments(assignments or [])}
+    values = _given(source=source, target=target, labels=labels) | parse_assignments(
+        assignments or []
+    )
     raise typer.Exit(adapt(folder and folder.expanduser(), presets or [], values))
 
 
@@ -76,6 +87,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project folder.")],
     source: Annotated[str | None, typer.Option(help=f"{_SOURCE} Without it: the demo.")] = None,
     target: Annotated[str | None, typer.Option(help=_TARGET)] = None,
+    labels: Labels = None,
     presets: Presets = None,
     assignments: Assignments = None,
 ) -> None:
@@ -83,10 +95,9 @@ def init(
     from induda.project.create import initialised
     from induda.project.settings import parse_assignments
 
-    domains = {
-        key: spec for key, spec in [("source", source), ("target", target)] if spec is not None
-    }
-    values = domains | parse_assignments(assignments or [])
+    values = _given(source=source, target=target, labels=labels) | parse_assignments(
+        assignments or []
+    )
     with initialised(folder.expanduser(), presets or [], values) as params:
         say(f"{params.source} > {params.target}, on {params.backbone}")
         say(f"Ready. In {folder.absolute()}, run `induda run` or `dvc repro`.", "green")
@@ -95,11 +106,12 @@ def init(
 @app.command()
 def run(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project folder.")] = Path(),
+    labels: Labels = None,
 ) -> None:
     """Run or resume a project: `dvc repro`, after mending what a kill has left of DVC's files."""
     from induda.cli.run import run
 
-    raise typer.Exit(run(folder.expanduser()))
+    raise typer.Exit(run(folder.expanduser(), labels))
 
 
 @app.command()

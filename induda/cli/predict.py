@@ -1,7 +1,6 @@
 """`induda predict`: any number of images to a table, in constant memory."""
 
 import csv
-import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +23,7 @@ from induda.data.ranges import ModelRanges
 from induda.data.reader import require_reachable, stream_images
 from induda.data.survey import MAX_SKIPPED_SHARE, blank_notes
 from induda.errors import InputError
+from induda.storage.cells import as_cell
 from induda.threads import in_threads
 
 SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence", pa.float32())])
@@ -116,10 +116,4 @@ def _write(rows: Iterator[Row], output: Path | None, force: bool) -> None:
 def _write_csv(rows: Iterable[Row], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(SCHEMA.names)
-    writer.writerows((_as_text(path), _as_text(label), f"{p:.4f}") for path, label, p in rows)
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. A plain number is no formula."""
-    is_formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell)
-    return f"'{cell}" if is_formula else cell
+    writer.writerows((as_cell(path), as_cell(label), f"{p:.4f}") for path, label, p in rows)

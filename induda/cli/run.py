@@ -10,6 +10,7 @@ from induda.data.survey import survey
 from induda.project.create import bring_up_to_date, initialised
 from induda.project.dvc import exclusive, run_dvc
 from induda.project.scaffold import is_project, require_project
+from induda.report.accuracy import accuracy_lines, recall_line, source_only_advice
 from induda.report.verdict import judge
 from induda.storage.files import read_json
 
@@ -25,8 +26,11 @@ def adapt(folder: Path | None, presets: Sequence[str], values: Mapping[str, Any]
         return _reproduce(folder)
 
 
-def run(folder: Path) -> int:
+def run(folder: Path, labels: str | None = None) -> int:
     require_project(folder)
+    if labels is not None:
+        with initialised(folder, [], {"labels": labels}):
+            return _reproduce(folder)
     with exclusive(folder):
         bring_up_to_date(folder)
         return _reproduce(folder)
@@ -43,14 +47,17 @@ def _reproduce(folder: Path) -> int:
         return code if code > 0 else 1
     metrics = read_json(folder / layout.METRICS)
     verdict = judge(metrics)
-    say(f"\nAdaptation changed the label of {metrics['changed']:.1%} of the target's images.")
-    if "accuracy" in metrics:
-        say(
-            f"Accuracy on the {metrics['scored_images']} that have a label: "
-            f"{metrics['accuracy']:.1%}, from {metrics['source_only_accuracy']:.1%} source only."
-        )
+    say("")
+    if advice := source_only_advice(metrics, folder):
+        say(advice, "red")
+    say(f"Adaptation changed the label of {metrics['changed']:.1%} of the target's images.")
+    for line in accuracy_lines(metrics) + ([recall_line(metrics)] if "accuracy" in metrics else []):
+        say(line)
     say(verdict.text(), verdict.colour)
     say(f"Model:       {folder / layout.MODEL}")
     say(f"Predictions: {folder / layout.PREDICTIONS}")
     say(f"Report:      {folder / layout.REPORT}")
+    if (folder / layout.REVIEW_PAGE).exists():  # an edited dvc.yaml may lack that stage
+        say(f"Review:      {folder / layout.REVIEW_PAGE}")
+        say("Label its images to measure and improve the model, then run again with --labels FILE.")
     return 0

@@ -12,7 +12,7 @@ from bs4 import UnicodeDammit
 from pyarrow.parquet import ParquetFile
 
 from induda.data.entries import IMAGE_SUFFIXES, Entry, garbled_word, is_image_name
-from induda.data.locate import Row, locate
+from induda.data.locate import locate
 from induda.errors import InputError
 from induda.storage.files import refusing_damage
 
@@ -27,10 +27,16 @@ _PATH_THEN_LABEL = re.compile(
 )
 
 Table = list[list[str]]
+Row = tuple[str, str, str]  # a path, its label as written, and a review's `purpose`
 
 
 def read_list(file: Path, role: str, columns: Sequence[str] = ()) -> list[Entry]:
     """`columns` are those that the user named: that of the labels, perhaps after that of paths."""
+    rows = ((path, clean_cell(label)) for path, label, _ in read_rows(file, role, columns))
+    return locate(file, list(dict.fromkeys(rows)))
+
+
+def read_rows(file: Path, role: str, columns: Sequence[str]) -> list[Row]:
     suffix = file.suffix.lower()
     if suffix in (".jsonl", ".parquet"):
         rows = _table_rows(file, _records(file), role, columns)
@@ -39,9 +45,10 @@ def read_list(file: Path, role: str, columns: Sequence[str] = ()) -> list[Entry]
     else:
         lines = filter(None, map(str.strip, _text(file).splitlines()))
         found = ((_PATH_THEN_LABEL.fullmatch(line), line) for line in lines)
-        rows = [(parts[1], parts[2] or "") if parts else (line, "") for parts, line in found]
-    cleaned = ((path.replace("\\", "/").removeprefix("./"), _clean(label)) for path, label in rows)
-    return locate(file, list(dict.fromkeys(cleaned)))
+        rows = [
+            (parts[1], parts[2] or "", "") if parts else (line, "", "") for parts, line in found
+        ]
+    return [(path.replace("\\", "/").removeprefix("./"), label, use) for path, label, use in rows]
 
 
 def _text(file: Path) -> str:
@@ -118,7 +125,8 @@ def _table_rows(file: Path, table: Table, role: str, columns: Sequence[str]) -> 
         ids = named(_ID_HEADERS)
         rest = {header[i]: [row[i] for row in body] for i in others if names[i] and i not in ids}
         labels = _unnamed_labels(file, [row[path] for row in body], rest, role)
-    return [(row[path], label) for row, label in zip(body, labels, strict=True)]
+    purposes = ["".join(row[i] for i in named(["purpose"])) for row in body]
+    return list(zip((row[path] for row in body), labels, purposes, strict=True))
 
 
 def _header_and_body(file: Path, table: Table, columns: Sequence[str]) -> tuple[list[str], Table]:
@@ -149,7 +157,7 @@ def _unnamed_labels(
     file: Path, paths: list[str], rest: dict[str, list[str]], role: str
 ) -> list[str]:
     """With no column named `label`: one column a class, or else no labels."""
-    cleaned = {name: [_clean(cell) for cell in column] for name, column in rest.items()}
+    cleaned = {name: [clean_cell(cell) for cell in column] for name, column in rest.items()}
     marks = {
         name: column
         for name, column in cleaned.items()
@@ -182,7 +190,7 @@ def _header_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", cell).casefold())
 
 
-def _clean(label: str) -> str:
+def clean_cell(label: str) -> str:
     label = " ".join(re.sub("[\0\u200b]", "", unicodedata.normalize("NFC", label)).split())
     if label in _MISSING:
         return ""

@@ -1,16 +1,18 @@
 """`induda init`: making or updating a project folder, without overwriting anyone's files."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from induda import layout
-from induda.console import warn
-from induda.data.entries import split_columns
+from induda.console import say, warn
+from induda.data.entries import path_of, split_columns
 from induda.data.reader import require_reachable
+from induda.data.survey import survey
 from induda.errors import InputError
 from induda.models.traits import DIGITS_CNN
 from induda.models.weights import local_weights_hash, timm_config
@@ -25,7 +27,7 @@ from induda.project.scaffold import (
     write_files,
 )
 from induda.project.settings import PATH_KEYS, ParamsFile, anchored, apply_recipe
-from induda.storage.files import write_text
+from induda.storage.files import write_text, written_aside
 from induda.validation import read_yaml
 
 
@@ -47,12 +49,22 @@ def initialised(
     earlier = {key: file[key] for key in ("source", "target", "backbone")}
     apply_recipe(file, presets, values)
     file.update(values)
+    if (
+        file["labels"]
+        and "labels" not in values
+        and _place(file["target"], folder) != _place(earlier["target"], folder)
+    ):
+        # The new target may have other images under the same names
+        warn(f"the labels {file['labels']} were for another target. `--labels` names them again.")
+        file.update({"labels": None})
     params = _validated(file, values, folder / layout.PARAMS)
     _check(params, values, folder)
     also_check()
 
     with exclusive(folder):
         write_files(folder)
+        if values.get("labels"):
+            _keep_labels_outside_out(file, folder)
         _link_paths_that_would_expand(file, folder)
         write_text(folder / layout.PARAMS, file.text())
         if (folder / layout.MODEL).exists():
@@ -103,6 +115,31 @@ def _check(params: RunConfig, values: Mapping[str, Any], folder: Path) -> None:
     for key in values.keys() & {"backbone", "model.second_backbone"}:
         if values[key] not in (None, DIGITS_CNN):
             timm_config(values[key])
+    if values.get("labels"):
+        from induda.review.reading import read_labels  # its text decoder is slow to import
+
+        with chdir(folder if folder.is_dir() else "."):
+            read_labels(params.labels, *survey(params.source, params.target))
+
+
+def _place(spec: object, folder: Path) -> Path:
+    return (folder / path_of(str(spec))).resolve()
+
+
+def _keep_labels_outside_out(file: ParamsFile, folder: Path) -> None:
+    """The next review takes the place of one that was filled in where it lay."""
+    given = _place(file["labels"], folder)
+    if not given.is_relative_to((folder / layout.OUT).resolve()):
+        return
+    content = given.read_bytes()
+    names = (layout.KEPT_LABELS / f"{given.stem}-{number}{given.suffix}" for number in count(1))
+    kept = next(
+        n for n in names if not (folder / n).exists() or (folder / n).read_bytes() == content
+    )
+    with written_aside(folder / kept) as partial:
+        partial.write_bytes(content)
+    file.update({"labels": f"{kept}{split_columns(file['labels'])[1]}"})
+    say(f"Runs rewrite {layout.OUT}/, so your labels are now kept in {folder / kept}.")
 
 
 def _link_paths_that_would_expand(file: ParamsFile, folder: Path) -> None:

@@ -24,7 +24,7 @@ from induda.validation import (
 )
 
 _PRESETS = Path(__file__).with_name("presets")
-PATH_KEYS = ("source", "target", "weights")
+PATH_KEYS = ("source", "target", "labels", "weights")
 SPARE_ROUNDS = 2
 DEFAULT_RECIPE = "siglip2"  # for a user's own images
 

@@ -4,20 +4,22 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import torch
 from torch import Tensor
 
 from induda.models.classifier import Classifier
+from induda.report.accuracy import accuracy_lines, source_only_advice
 from induda.report.embedding import embedding
-from induda.report.pictures import grad_cam, mask_picture, thumbnail
+from induda.report.html import fill, thumbnail
+from induda.report.pictures import grad_cam, mask_picture
 from induda.report.verdict import judge
 from induda.storage.rows import Rows
 from induda.training.state import Features
 
-TYPICAL_IMAGES = 6
+TYPICAL_IMAGES = 5
+ATYPICAL_IMAGES = 3
 MOST_CLASSES_PICTURED = 120
-DOUBTFUL_IMAGES = 24
+GALLERY_IMAGES = 16
 GRAD_CAM_IMAGES = 6
 
 Prediction = dict[str, Any]  # a row of predictions.parquet
@@ -30,6 +32,7 @@ class Run(NamedTuple):
     metrics: dict[str, Any]
     rounds: list[dict[str, float]]
     shares: list[dict[str, Any]]
+    thresholds: list[dict[str, Any]]
     predictions: list[Prediction]
     images: Rows
     masks: Tensor
@@ -53,19 +56,21 @@ def render(run: Run) -> str:
     explained = _worth_explaining(rows)
     images = torch.from_numpy(run.images.take(row["row"] for row in explained))
 
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
-    environment.filters["picture"] = lambda row: thumbnail(run.images.take([row["row"]])[0])
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    return template.render(
+    return fill(
+        Path(__file__).with_suffix(".html"),
+        picture=lambda row: thumbnail(run.images.take([row["row"]])[0]),
+        advice=source_only_advice(run.metrics),
+        accuracy_lines=accuracy_lines(run.metrics),
         run=run,
         verdict=judge(run.metrics),
         backbone=run.models[1].config.backbone,
         classes=classes,
-        class_rows=_class_rows(run.shares, rows),
+        class_rows=_class_rows(run, rows),
         doubtful=_doubtful(rows),
+        unfamiliar=sorted(
+            (r for r in rows if r.get("unfamiliar", 0) >= 0.5), key=lambda r: -r["unfamiliar"]
+        ),
+        gallery=GALLERY_IMAGES,
         embeddings=embeddings,
         masks=mask_picture(run.masks),
         explained=list(zip(explained, *(grad_cam(m, images) for m in run.models), strict=False)),
@@ -76,7 +81,7 @@ def render(run: Run) -> str:
 def _doubtful(rows: list[Prediction]) -> list[Prediction]:
     """Neither confident nor backed by the clustering."""
     ranked = sorted(rows, key=lambda r: r["confidence"] - 0.5 * (r["label"] != r["pseudo_label"]))
-    return ranked[:DOUBTFUL_IMAGES]
+    return ranked[:GALLERY_IMAGES]
 
 
 def _worth_explaining(rows: list[Prediction]) -> list[Prediction]:
@@ -87,25 +92,19 @@ def _worth_explaining(rows: list[Prediction]) -> list[Prediction]:
     return list(best.values())[:GRAD_CAM_IMAGES]
 
 
-def _class_rows(shares: list[dict[str, Any]], rows: list[Prediction]) -> list[dict[str, Any]]:
-    predicted, labelled = defaultdict(list), defaultdict(list)
+def _class_rows(run: Run, rows: list[Prediction]) -> list[dict[str, Any]]:
+    predicted = defaultdict(list)
     for row in sorted(rows, key=lambda r: (r["label"] != r["pseudo_label"], r["distance"])):
         predicted[row["label"]].append(row)
-        labelled[row["true_label"]].append(row)
     pictured = sorted(predicted, key=lambda name: -len(predicted[name]))[:MOST_CLASSES_PICTURED]
-
-    def accuracy(name: str, key: str) -> float | None:
-        own = labelled[name]
-        return sum(row[key] == name for row in own) / len(own) if own else None
-
+    recalls = {row["class"]: row for row in run.metrics.get("recall_by_class", [])}
     return [
         share
         | {
-            "typical": predicted[name][:TYPICAL_IMAGES] if name in pictured else [],
-            "labelled": len(labelled[name]),
-            "accuracy": accuracy(name, "label"),
-            "source_only_accuracy": accuracy(name, "source_only_label"),
+            "typical": images[:TYPICAL_IMAGES],
+            "atypical": images[TYPICAL_IMAGES:][-ATYPICAL_IMAGES:],
+            "scored": recalls.get(share["class"]),
         }
-        for share in shares
-        for name in [share["class"]]
+        for share in run.shares
+        for images in [predicted[share["class"]] if share["class"] in pictured else []]
     ]

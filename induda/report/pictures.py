@@ -1,11 +1,8 @@
-"""The report's bitmaps, as data URLs: thumbnails, Grad-CAM and the mask bank."""
+"""The report's own bitmaps, as data URLs: Grad-CAM and the mask bank."""
 
-import base64
-import io
 import math
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -13,20 +10,12 @@ from torch import Tensor
 
 from induda.models.classifier import Classifier
 from induda.models.layers import blocks_of
-
-THUMBNAIL_SIDE = 112
-
-
-def thumbnail(pixels: np.ndarray) -> str:
-    image = Image.fromarray(pixels)
-    if image.width <= THUMBNAIL_SIDE:
-        return _data_url(image, "png")
-    return _data_url(image.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR), "jpeg")
+from induda.report.html import data_url, thumbnail
 
 
 def mask_picture(masks: Tensor) -> str:
     """A row a class, dark where a channel is kept."""
-    return _data_url(Image.fromarray((~masks).numpy()), "png")
+    return data_url(Image.fromarray((~masks).numpy()), "png")
 
 
 def grad_cam(model: Classifier, images: Tensor) -> list[str]:
@@ -67,9 +56,3 @@ def _heat(model: Classifier, pixels: Tensor) -> Tensor | None:
             maps, gradient = maps.movedim(-1, 1), gradient.movedim(-1, 1)
         heat = (maps * gradient.mean((2, 3), keepdim=True)).sum(1)
     return heat if heat.shape[1] == heat.shape[2] > 1 else None
-
-
-def _data_url(image: Image.Image, kind: str) -> str:
-    file = io.BytesIO()
-    image.save(file, kind, quality=80)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -76,7 +76,7 @@ def test_the_default_recipe_is_that_of_the_command(shapes, tmp_path, monkeypatch
         pass
 
     def stop(*arguments):
-        raise Reached(arguments[4])
+        raise Reached(arguments[5])
 
     monkeypatch.setattr("induda.in_process.weights_file", lambda *_: None)
     monkeypatch.setattr("induda.in_process.adapt_classifier", stop)

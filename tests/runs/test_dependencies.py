@@ -13,7 +13,7 @@ from induda.fingerprint import code_used
 from induda.project.create import initialised
 from induda.storage.tables import read_table, write_table
 
-SCORING = {"evaluate", "report"}
+SCORING = {"evaluate", "report", "review"}
 # All that `plan` and the target's `split` write without the target's paths and scored labels
 BLIND = [
     "out/plan/code",
@@ -63,7 +63,8 @@ def test_only_scoring_stages_depend_on_the_targets_paths_and_labels(project):
 
 @pytest.mark.parametrize("stage", ["align", "finish"])
 @pytest.mark.parametrize(
-    "leak", ["out/plan/target.parquet", "out/plan", "out/target/index.parquet"]
+    "leak",
+    ["out/plan/target.parquet", "out/plan/labels.parquet", "out/plan", "out/target/index.parquet"],
 )
 def test_a_leak_would_be_noticed(project, stage, leak):
     pipeline = project / "dvc.yaml"

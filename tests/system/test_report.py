@@ -1,21 +1,9 @@
-"""The report in a real browser: the `chromium` or `google-chrome` on PATH."""
-
-import shutil
+"""The report in a real browser."""
 
 import pytest
-from playwright.sync_api import sync_playwright
 from support import draw_domain, metrics_of, rearranged, run_stages
 
-BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = '<img src=x onerror="document.title=1"><b>x'
-
-pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
 
 
 @pytest.mark.parametrize(("count", "labelled"), [(2, True), (31, False), (65, True)])
@@ -39,13 +27,16 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(browser, tmp_path, 
     assert "<b>broken.png" in page.locator("#notes").inner_text()
     for section in (
         "#verdict",
+        "#thresholds td",
         "#doubtful img",
-        "#embedding circle",
+        "#embedding path",
         "#grad-cam img",
         "#rounds svg",
         "#masks img",
     ):
         assert page.locator(section).first.is_visible()
+    assert page.locator("#legend span").count() == count
+    assert ("95% interval" in page.locator("#how-accurate").inner_text()) == labelled
     assert page.locator("#confusion").count() == labelled
     if labelled:
         assert page.locator("#accuracy").inner_text() == f"{metrics_of(run)['accuracy']:.1%}"

@@ -4,6 +4,7 @@
 
 source: digits/fonts        # labelled images: a path, or a name such as office-31/amazon
 target: digits/handwritten  # the images to adapt to; labels, if any, are for scoring alone
+labels: null                # a table of a few target labels, such as a filled-in review
 backbone: digits-cnn        # digits-cnn (trained from scratch) or any timm model
 weights: null               # a local weights file, in place of timm's download
 image_size: auto            # side of the network's input, in pixels
