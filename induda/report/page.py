@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from induda.models.classifier import Classifier
+from induda.models.familiarity import UNFAMILIAR
 from induda.report.accuracy import accuracy_lines, source_only_advice
 from induda.report.embedding import embedding
 from induda.report.html import fill, thumbnail
@@ -68,7 +69,8 @@ def render(run: Run) -> str:
         class_rows=_class_rows(run, rows),
         doubtful=_doubtful(rows),
         unfamiliar=sorted(
-            (r for r in rows if r.get("unfamiliar", 0) >= 0.5), key=lambda r: -r["unfamiliar"]
+            (r for r in rows if r.get("unfamiliar", 0) >= UNFAMILIAR),
+            key=lambda r: -r["unfamiliar"],
         ),
         gallery=GALLERY_IMAGES,
         embeddings=embeddings,

@@ -14,6 +14,7 @@ from planted import plant_modules
 from support import (
     QUICK_OPTIONS,
     command,
+    fill_in,
     metrics_of,
     predictions_of,
     processes_in,
@@ -25,7 +26,7 @@ from support import (
 from induda.project.dvc import run_dvc
 
 ROUND_1 = ["pseudo-label 1", "flow 1", "align 1"]
-END = ["finish", "evaluate", "report"]
+END = ["finish", "evaluate", "report", "review"]
 KILLS = int(os.environ.get("INDUDA_TEST_KILLS", "4"))
 
 
@@ -104,6 +105,29 @@ def test_an_edited_added_or_removed_image_reruns_what_uses_it(first_run, project
         file.write_bytes(original)
 
 
+def test_a_review_that_is_filled_in_where_it_lies_is_used_and_never_lost(project):
+    review = project / "out/review.csv"
+    assert review.stat().st_nlink == 1 and review.stat().st_mode & 0o200
+    filled = fill_in(review, most=20).read_bytes()
+    output = command("dvc", "exp", "run", cwd=project)
+    assert "has not used it" in output and review.read_bytes() == filled
+    command("dvc", "checkout", "--force", cwd=project)
+    assert not command("git", "ls-files", "out", cwd=project)
+
+    output = command("induda", "run", "--labels", "out/review.csv", cwd=project)
+    ran = stages_run(output)
+    assert ran[:2] == ["plan", "pseudo-label 1"] and ran[-4:] == END
+    assert "Accuracy on 15 labelled" in output and "95% interval" in output
+    assert (project / "labels/review-1.csv").read_bytes() == filled
+
+    header, *rows = fill_in(review).read_text().splitlines()
+    assert len(rows) == 30  # the next ten, and the earlier twenty
+    more = [row.replace(",teach,", ",audit,") for row in rows[:10]]
+    (project / "more.csv").write_text("\n".join([header, *more, *rows[10:]]))
+    output = command("dvc", "exp", "run", "-S", "labels=more.csv", cwd=project)
+    assert stages_run(output) == ["plan", *END[1:]] and metrics_of(project)["taught_images"] == 15
+
+
 def test_a_bad_parameter_or_path_gets_one_message_before_any_work(project):
     for assignment, message in [
         ("tau_frac=2", "`tau_frac` cannot be 2"),
@@ -132,7 +156,7 @@ def test_another_target_is_announced_and_the_earlier_result_comes_back(first_run
     project = project.rename(project.with_name("induda-project"))
     adapt = ["induda", "adapt", "--preset", "demo", *QUICK_OPTIONS, source]
     assert "this project's target was" in command(*adapt, source, cwd=project)
-    assert stages_run(command(*adapt, target, cwd=project)) == ["plan"]
+    assert stages_run(command(*adapt, target, cwd=project)) == ["plan", "review"]
     assert predictions_of(project) == predictions_of(first_run[0])
     assert not (project / "induda-project").exists()
 
@@ -287,7 +311,7 @@ def test_a_run_cache_key_that_a_kill_left_empty_is_no_obstacle(project):
     os.utime(entry.parent, (0, 0))
     lock = project / "dvc.lock"
     lock.write_text(lock.read_text().partition("  report:")[0])
-    assert stages_run(command("dvc", "repro", cwd=project)) == ["plan", "report"]
+    assert stages_run(command("dvc", "repro", cwd=project)) == ["plan", *END[2:]]
 
 
 def test_an_account_without_a_shell_can_run(project):

@@ -32,6 +32,9 @@ def test_its_model_predicts_as_it_did_and_exports(project):
 def test_a_bare_dvc_repro_runs_it_as_it_is(project):
     assert "align 1" in stages_run(command("dvc", "repro", cwd=project))
     assert metrics_of(project)["accuracy"] > 0.9
+    with (project / "params.yaml").open("a") as params:
+        params.write("labels: labels.csv\n")  # no stage of this dvc.yaml would notice them
+    assert "too old for `labels`" in command("dvc", "repro", cwd=project, code=255)
 
 
 def test_induda_run_brings_it_up_to_date_and_keeps_its_values(project):

@@ -220,6 +220,7 @@ def test_a_cancelled_run_leaves_nothing_behind_and_the_next_resumes(served):
         "finish",
         "evaluate",
         "report",
+        "review",
     ]
     assert served.results("project")[0]["accuracy"] > 0.9
 
