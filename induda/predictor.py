@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,12 @@ from induda.errors import InputError
 from induda.in_memory import ImageLike, one_by_one, pixels_of
 from induda.models.classifier import CONFIG_FILE, Classifier
 from induda.models.close_calls import CloseCalls
+from induda.models.familiarity import UNFAMILIAR
 from induda.threads import in_threads
+
+# A batch is unlike the target if its unfamiliar share is this much higher, and not by chance
+CLEARLY_MORE = 0.1
+CHANCE = 0.001
 
 
 def model_folder(name: str | os.PathLike[str]) -> Path:
@@ -32,9 +37,15 @@ def model_folder(name: str | os.PathLike[str]) -> Path:
     return folder
 
 
-class Prediction(NamedTuple):
+class _Pair(NamedTuple):
     label: str
     confidence: float
+
+
+class Prediction(_Pair):
+    """The pair `(label, confidence)`, which also has the attribute `unfamiliar`."""
+
+    unfamiliar: float | None = None  # None from a model without that score
 
 
 class Predictor:
@@ -58,34 +69,60 @@ class Predictor:
         return self.model.config.classes
 
     def predict(self, images: Any) -> list[Prediction]:
-        """One prediction an image, in order."""
+        """One prediction an image, in order. Warns if the images are unlike the target's."""
         return list(self.stream(images))
 
     def probabilities(self, images: Any) -> np.ndarray:
         """Of shape (images, classes), with the columns in the order of `classes`."""
-        return _joined(self._probabilities(self._pixels(images)), len(self.classes))
+        batches = self._probabilities_and_features(self._pixels(images))
+        return _joined((probabilities for probabilities, _ in batches), len(self.classes))
 
     def features(self, images: Any) -> np.ndarray:
         """What the linear head reads, of shape (images, channels)."""
         batches = self._batches(self._pixels(images))
         return _joined(map(self._features, batches), self.model.config.channels)
 
+    def unfamiliar(self, images: Any) -> np.ndarray:
+        """Of shape (images,): from 0 to 1, and above 0.5 where none of the classes is shown."""
+        if self._fast.familiarity is None:
+            raise InputError("this model has no `unfamiliar` score. Adapt again to get one.")
+        features = map(self._features, self._batches(self._pixels(images)))
+        return _joined(map(self._fast.familiarity, features))
+
     def stream(self, images: Any) -> Iterator[Prediction]:
         """As `predict`, lazily and in constant memory."""
         return self.classify(self._pixels(images))
 
-    def classify(self, pixels: Iterable[np.ndarray]) -> Iterator[Prediction]:
+    def classify(
+        self, pixels: Iterable[np.ndarray], warn: Callable[[str], None] = warnings.warn
+    ) -> Iterator[Prediction]:
         """Predictions for images that `decode` has already brought to the stored size."""
-        for probabilities in self._probabilities(pixels):
-            confidences, labels = probabilities.max(1)
-            for label, confidence in zip(labels.tolist(), confidences.tolist(), strict=True):
-                yield Prediction(self.classes[label], confidence)
+        familiarity, usual = self._fast.familiarity, self.model.config.unfamiliar_share
+        total = unfamiliar = 0
+        for probabilities, features in self._probabilities_and_features(pixels):
+            confidences, labels = (column.tolist() for column in probabilities.max(1))
+            scores = familiarity(features).tolist() if familiarity else [None] * len(labels)
+            for label, confidence, score in zip(labels, confidences, scores, strict=True):
+                prediction = Prediction(self.classes[label], confidence)
+                prediction.unfamiliar = score
+                total += 1
+                unfamiliar += score is not None and score >= UNFAMILIAR
+                yield prediction
+        if usual is not None and is_clearly_more(unfamiliar, total, usual):
+            warn(
+                f"these images are unlike those that the model was adapted to: {unfamiliar} of "
+                f"{total} ({unfamiliar / total:.0%}) are unfamiliar, against {usual:.0%} then. "
+                "Look at those with a high `unfamiliar`. If they do show your classes, adapt again."
+            )
 
-    def _probabilities(self, pixels: Iterable[np.ndarray]) -> Iterator[Tensor]:
+    def _probabilities_and_features(
+        self, pixels: Iterable[np.ndarray]
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         close_calls = CloseCalls(self.model)
         for batch in self._batches(pixels):
-            rough = self._fast.head(self._features(batch))
-            yield close_calls.settle(rough, batch.__getitem__).softmax(1)
+            features = self._features(batch)
+            logits = close_calls.settle(self._fast.head(features), batch.__getitem__)
+            yield logits.softmax(1), features
 
     @torch.inference_mode()
     def _features(self, batch: np.ndarray) -> Tensor:
@@ -115,6 +152,15 @@ class Predictor:
         return in_threads(lambda image: pixels_of(image, preprocessing.resize, ranges), drawn())
 
 
-def _joined(batches: Iterable[Tensor], columns: int) -> np.ndarray:
-    none = np.zeros((0, columns), np.float32)
+def is_clearly_more(count: int, total: int, usual_share: float) -> bool:
+    tolerated = usual_share + CLEARLY_MORE
+    if count <= tolerated * total:
+        return False
+    from scipy.special import bdtrc  # the binomial's upper tail; few batches need the import
+
+    return bool(bdtrc(count - 1, total, tolerated) < CHANCE)
+
+
+def _joined(batches: Iterable[Tensor], *columns: int) -> np.ndarray:
+    none = np.zeros((0, *columns), np.float32)
     return np.concatenate([none, *(batch.cpu().numpy() for batch in batches)])

@@ -15,12 +15,11 @@ from induda.console import say
 from induda.errors import IndudaError, InputError
 from induda.models.classifier import Classifier
 from induda.predictor import model_folder
-from induda.storage.files import FORMAT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its own switch comes after its first event
 
 MAX_BYTES = 2 * 10**9  # of one protobuf message
-TOLERANCE = 1e-3  # between the two runtimes' probabilities
+TOLERANCE = 1e-3  # between the two runtimes' outputs
 
 
 class _Exported(nn.Module):
@@ -28,8 +27,11 @@ class _Exported(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.model(self.model.crop(images)).softmax(1)
+    def forward(self, images: Tensor) -> list[Tensor]:
+        model = self.model
+        features = model.exact_features(model.crop(images))
+        probabilities = model.head(features).softmax(1)
+        return [probabilities, *([model.familiarity(features)] if model.familiarity else [])]
 
 
 def export(folder: Path, output: Path, force: bool = False) -> None:
@@ -51,13 +53,14 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
     coarse = torch.rand(5, 3, 6, 6, generator=torch.Generator().manual_seed(0))
     samples = nn.functional.interpolate(coarse, side, mode="bilinear")
 
+    outputs = ["probabilities", *(["unfamiliar"] if model.familiarity else [])]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network,
             (samples[:2],),
             input_names=["images"],
-            output_names=["probabilities"],
+            output_names=outputs,
             dynamic_shapes=({0: "batch"},),
             dynamo=True,
             verbose=False,
@@ -66,7 +69,7 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
     program.model.metadata_props.update(
-        format=str(FORMAT),
+        format=str(model.format),
         classes=json.dumps(model.config.classes),
         ranges=json.dumps(model.config.preprocessing.ranges),
         input=f"RGB from 0 to 1, squashed to {side} x {side} with antialiased bilinear resizing",
@@ -78,8 +81,9 @@ def export(folder: Path, output: Path, force: bool = False) -> None:
             raise IndudaError(
                 f"onnxruntime and torch differ by {difference:.1e}; nothing was written."
             )
-    say(f"Wrote {output}. onnxruntime's probabilities are within {difference:.1e} of torch's.")
+    say(f"Wrote {output}. onnxruntime's results are within {difference:.1e} of torch's.")
     say(f"It takes float32 `images` of shape (batch, 3, {side}, {side}), RGB from 0 to 1.")
+    say(f"It gives {' and '.join(f'`{name}`' for name in outputs)}.")
 
 
 def _largest_difference(file: Path, network: nn.Module, samples: Tensor) -> float:
@@ -87,7 +91,10 @@ def _largest_difference(file: Path, network: nn.Module, samples: Tensor) -> floa
 
     session = onnxruntime.InferenceSession(file.read_bytes(), providers=["CPUExecutionProvider"])
     differences = [
-        torch.from_numpy(session.run(None, {"images": batch.numpy()})[0]) - network(batch)
+        (torch.from_numpy(theirs) - ours).flatten()
         for batch in samples.split([1, 4])  # other sizes than the traced one
+        for theirs, ours in zip(
+            session.run(None, {"images": batch.numpy()}), network(batch), strict=True
+        )
     ]
     return float(torch.cat(differences).abs().max())

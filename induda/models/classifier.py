@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from induda.device import has_bfloat16, mixed_precision
 from induda.errors import InputError
 from induda.models.backbones import Colour, build_backbone, copy_of
+from induda.models.familiarity import Familiarity
 from induda.models.layers import Step, chain_of, fold_batch_norm
 from induda.models.traits import OWN_MODULE
 from induda.storage.files import FORMAT, read_json, refusing_damage, require_format, write_json
@@ -20,6 +21,7 @@ from induda.storage.tensors import read_tensors, write_tensors
 
 CONFIG_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
+FORMAT_WITH_FAMILIARITY = 2
 
 Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
 
@@ -34,11 +36,12 @@ class Preprocessing(msgspec.Struct, frozen=True, omit_defaults=True):
     ranges: dict[str, tuple[float, float]] = {}  # black and white, in files of over 8 bits
 
 
-class ModelConfig(msgspec.Struct, frozen=True):
+class ModelConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     backbone: str
     channels: int
     classes: list[str]
     preprocessing: Preprocessing
+    unfamiliar_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None  # of the target
 
 
 class Classifier(nn.Module):
@@ -53,6 +56,7 @@ class Classifier(nn.Module):
         self.config = config
         self.backbone = backbone
         self.head = nn.Linear(config.channels, len(config.classes))
+        self.familiarity: Familiarity | None = None
         # Brings any backbone's features to one size, so that one set of rates serves them all
         self.register_buffer("scale", torch.ones(()))
         for name in ("mean", "std"):
@@ -64,9 +68,17 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return self.scale.device
 
+    @property
+    def format(self) -> int:
+        """The oldest that holds this model, so that the most versions can open it."""
+        return FORMAT if self.familiarity is None else FORMAT_WITH_FAMILIARITY
+
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.head(self.exact_features(pixels))
+
+    def exact_features(self, pixels: Tensor) -> Tensor:
         """In float32 throughout: the reference that export and close calls use."""
-        return self.head(self.backbone(self._normalised(pixels)).flatten(1) * self.scale)
+        return self.backbone(self._normalised(pixels)).flatten(1) * self.scale
 
     def features(self, pixels: Tensor) -> Tensor:
         return self.after_trunk(self.trunk(pixels, 0), 0)
@@ -119,6 +131,11 @@ class Classifier(nn.Module):
         preprocessing = msgspec.structs.replace(self.config.preprocessing, ranges=ranges)
         self.config = msgspec.structs.replace(self.config, preprocessing=preprocessing)
 
+    def keep_familiarity(self, fitted: Familiarity, share: float) -> None:
+        """`share` is that of the target's images which `fitted` finds unfamiliar."""
+        self.familiarity = fitted
+        self.config = msgspec.structs.replace(self.config, unfamiliar_share=share)
+
     def place(self, device: torch.device) -> "Classifier":
         return self.to(device, memory_format=self._memory_format)  # type: ignore[call-overload]
 
@@ -134,16 +151,16 @@ class Classifier(nn.Module):
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / WEIGHTS_FILE, self.state_dict())
-        write_json(folder / CONFIG_FILE, {"format": FORMAT, **msgspec.to_builtins(self.config)})
+        config = msgspec.to_builtins(self.config)
+        write_json(folder / CONFIG_FILE, {"format": self.format, **config})
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, own: nn.Module | None = None) -> "Classifier":
         """`own` is a module like the one that `induda.adapt` was given, if it was given one."""
         config_file = folder / CONFIG_FILE
         with refusing_damage(config_file, msgspec.ValidationError):
-            config = msgspec.convert(
-                require_format(config_file, read_json(config_file)), ModelConfig
-            )
+            stored = require_format(config_file, read_json(config_file), FORMAT_WITH_FAMILIARITY)
+            config = msgspec.convert(stored, ModelConfig)
         if config.backbone == OWN_MODULE and own is None:
             raise InputError(
                 f"{folder} holds the weights of a module of your own, and not its code. Open it in "
@@ -163,6 +180,8 @@ class Classifier(nn.Module):
             model = cls(
                 config, build_backbone(config.backbone, size) if own is None else copy_of(own)
             )
+        if stored["format"] == FORMAT_WITH_FAMILIARITY:
+            model.familiarity = Familiarity(config.channels, len(config.classes))
         try:
             model.load_state_dict(weights)
         except RuntimeError:

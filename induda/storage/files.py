@@ -60,13 +60,13 @@ def read_stamp(path: Path, text: str | bytes | None) -> dict[str, Any]:
         return require_format(path, json.loads(text or "null"))
 
 
-def require_format(path: Path, info: Any) -> dict[str, Any]:
+def require_format(path: Path, info: Any, newest: int = FORMAT) -> dict[str, Any]:
     """Refuse a foreign file, and one from a newer format."""
     if not isinstance(info, dict) or not isinstance(info.get("format"), int):
         raise InputError(f"{path} was not written by IndUDA.")
-    if info["format"] > FORMAT:
+    if info["format"] > newest:
         raise InputError(
-            f"{path} has format {info['format']}, and this IndUDA reads up to {FORMAT}. "
+            f"{path} has format {info['format']}, and this IndUDA reads up to {newest}. "
             "Upgrade IndUDA to open it."
         )
     return info

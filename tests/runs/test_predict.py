@@ -1,13 +1,16 @@
 import csv
 import io
 import json
+import pickle
 import shutil
 import sys
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -20,6 +23,8 @@ from induda import InputError
 from induda.cli.export import export
 from induda.cli.outputs import require_replaceable
 from induda.cli.predict import predict
+from induda.models.familiarity import Familiarity
+from induda.predictor import is_clearly_more
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 
@@ -27,6 +32,22 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 @pytest.fixture(scope="module")
 def model(finished):
     return finished / "out/model"
+
+
+@pytest.fixture(scope="module")
+def wary(shapes, tmp_path_factory):
+    """The model of format 1, with a score to which only bars are familiar."""
+    predictor = induda.load(FORMAT_1)
+    bars, others = (
+        torch.nn.functional.normalize(torch.from_numpy(predictor.features(files))).mean(0)
+        for files in (shapes[1].glob("bar/*"), shapes[1].glob("[dr]*/*"))
+    )
+    score = Familiarity(len(bars), 3)
+    score.weight[:] = (bars - others) / (bars - others).square().sum()
+    score.bias[:] = -score.weight @ others
+    predictor.model.keep_familiarity(score, 0.05)
+    predictor.model.save(folder := tmp_path_factory.mktemp("wary"))
+    return folder
 
 
 def test_paths_pil_images_and_arrays_give_the_runs_predictions(finished, model, shapes):
@@ -187,6 +208,81 @@ def test_a_model_of_format_1_still_loads(shapes):
     assert [prediction.label for prediction in found] == [path.parent.name for path in paths]
 
 
+def test_a_model_of_format_1_has_no_unfamiliar_score_and_keeps_its_format(shapes, tmp_path):
+    predictor, image = induda.load(FORMAT_1), shapes[1] / "bar/0-0.png"
+    assert predictor.predict(image)[0].unfamiliar is None
+    with pytest.raises(InputError, match="Adapt again"):
+        predictor.unfamiliar(image)
+    predictor.model.save(tmp_path)
+    assert config_of(tmp_path) == config_of(FORMAT_1)
+
+
+def test_format_2_adds_the_score_to_format_1(wary, tmp_path):
+    assert config_of(wary) == config_of(FORMAT_1) | {"format": 2, "unfamiliar_share": 0.05}
+    old, new = (load_file(folder / "model.safetensors") for folder in (FORMAT_1, wary))
+    channels = config_of(wary)["channels"]
+    assert {name: new[name].shape for name in new.keys() - old.keys()} == {
+        "familiarity.weight": (3, channels),
+        "familiarity.bias": (3,),
+        "familiarity.centre": (channels,),
+        "familiarity.spread": (),
+    }
+    induda.load(wary).model.save(tmp_path)
+    assert all(file.read_bytes() == (tmp_path / file.name).read_bytes() for file in wary.iterdir())
+
+
+def config_of(folder):
+    return json.loads((folder / "model.json").read_text())
+
+
+def test_predictions_stay_pairs_and_say_what_is_unfamiliar(wary, shapes):
+    paths = sorted(shapes[1].glob("*/*"))
+    predictor = induda.load(wary)
+    with pytest.warns(UserWarning, match=r"20 of 30 \(67%\) are unfamiliar, against 5%"):
+        found = predictor.predict(paths)
+    assert found == [(label, p) for label, p in induda.load(FORMAT_1).predict(paths)]
+    scores = predictor.unfamiliar(paths)
+    assert [p.unfamiliar for p in pickle.loads(pickle.dumps(found))] == scores.tolist()
+    assert (scores > 0.5).tolist() == [path.parent.name != "bar" for path in paths]
+    assert predictor.unfamiliar([]).shape == (0,)
+    with warnings.catch_warnings(action="error"):
+        predictor.predict(paths[:12])
+
+
+@pytest.mark.parametrize(
+    ("count", "total", "usual", "speaks"),
+    [
+        (0, 0, 0.0, False),
+        (2, 2, 0.0, False),
+        (5, 5, 0.0, True),
+        (10, 30, 0.15, False),
+        (20, 30, 0.15, True),
+        (80_000, 1_000_000, 0.02, False),
+        (130_000, 1_000_000, 0.02, True),
+        (100, 100, 0.95, False),
+    ],
+)
+def test_a_batch_is_unlike_the_target_only_beyond_chance(count, total, usual, speaks):
+    assert is_clearly_more(count, total, usual) == speaks
+
+
+@pytest.mark.slow
+def test_onnx_gives_the_unfamiliar_score_second(wary, shapes, tmp_path):
+    images = np.stack([Image.open(path).resize((16, 16)) for path in shapes[1].glob("*/*")])
+    predictor = induda.load(wary)
+    expected = {
+        "probabilities": predictor.probabilities(images),
+        "unfamiliar": predictor.unfamiliar(images),
+    }
+    for folder, names in ((wary, list(expected)), (FORMAT_1, ["probabilities"])):
+        export(folder, tmp_path / "m.onnx")
+        session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+        assert [output.name for output in session.get_outputs()] == names
+        found = session.run(None, {"images": images.transpose(0, 3, 1, 2) / np.float32(255)})
+        for name, values in zip(names, found, strict=True):
+            assert values == pytest.approx(expected[name], abs=0.03)
+
+
 def deep_copies(origin, root, white, dtype=np.uint16):
     """Grey copies that run up to `white`."""
     for file in origin.glob("*/*"):
@@ -232,8 +328,7 @@ def test_a_model_keeps_its_targets_range(shapes, tmp_path, capsys):
 
 def edit_spec(**changes):
     def edit(folder):
-        spec = json.loads((folder / "model.json").read_text())
-        (folder / "model.json").write_text(json.dumps(spec | changes))
+        (folder / "model.json").write_text(json.dumps(config_of(folder) | changes))
 
     return edit
 
@@ -255,7 +350,8 @@ def cut(name):
             "not written by",
         ),
         (lambda f: torch.save({}, f / "model.safetensors"), "damaged"),
-        (edit_spec(format=2), "Upgrade IndUDA"),
+        (edit_spec(format=3), "Upgrade IndUDA"),
+        (edit_spec(format=2), "is not the model that"),
         (edit_spec(classes=["one"]), "is not the model that"),
         (edit_spec(preprocessing=None), "damaged"),
     ],
