@@ -130,15 +130,21 @@ def predict(
     model: Model,
     images: Annotated[list[str], typer.Argument(help="Image files, folders, archives or lists.")],
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="A .csv or .parquet file. Without it: CSV, printed."),
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="A .csv or .parquet file, a .json file for Label Studio, or a FOLDER/ to sort "
+            "the images into. Without it: CSV, printed.",
+        ),
     ] = None,
     force: Force = False,
 ) -> None:
     """Label images: path, label and confidence."""
     from induda.cli.predict import predict
 
-    predict(model, images, output and output.expanduser(), force)
+    place = Path(output).expanduser() if output else None
+    predict(model, images, place, force, as_folder=(output or "").endswith("/"))
 
 
 @app.command()

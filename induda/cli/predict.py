@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from induda import load
+from induda.cli.hand_off import Row, require_empty, sort_into_folders, write_tasks
 from induda.cli.outputs import own_output, require_replaceable
 from induda.console import progress, say, warn
 from induda.data.decode import decode, measure, own_pillow_settings, read_bytes
@@ -28,23 +29,29 @@ from induda.threads import in_threads
 
 SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence", pa.float32())])
 
-Row = tuple[str, str, float]
-
 
 @own_pillow_settings()
-def predict(model: Path, specs: Sequence[str], output: Path | None, force: bool = False) -> None:
+def predict(
+    model: Path,
+    specs: Sequence[str],
+    output: Path | None,
+    force: bool = False,
+    as_folder: bool = False,
+) -> None:
     for spec in specs:
         require_reachable(spec)
         if output and path_of(spec).resolve() == output.resolve():
             raise InputError(f"{output} is also an input. Choose another file to write.")
-    if output and output.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{output} must end in .csv or .parquet.")
-    if output:
+    if output and as_folder:
+        require_empty(output, specs)
+    elif output:
+        if output.suffix.lower() not in (".csv", ".parquet", ".json"):
+            raise InputError(f"{output} must end in .csv or .parquet, in .json, or in `/`.")
         require_replaceable(output, force)
     predictor = load(model)
     preprocessing = predictor.model.config.preprocessing
     total = sum(1 for _ in _entries(specs))
-    paths: deque[str] = deque()
+    entries: deque[Entry] = deque()
     blank: deque[str] = deque(maxlen=3)
     skipped = blanks = 0
     ranges = ModelRanges(
@@ -66,16 +73,19 @@ def predict(model: Path, specs: Sequence[str], output: Path | None, force: bool 
                     warn(f"skipped {entry.path}: {found}.")
                     skipped += 1
                 else:
-                    paths.append(entry.path)
+                    entries.append(entry)
                     if is_blank(found):
                         blank.append(entry.path)
                         blanks += 1
                     yield found
 
-    rows = ((paths.popleft(), *prediction) for prediction in predictor.classify(pixels()))
+    rows = ((entries.popleft(), prediction) for prediction in predictor.classify(pixels()))
     if not (first := next(rows, None)):
         raise InputError(f"none of the {total} images could be read.")
-    _write(chain([first], rows), output, force)
+    if output and as_folder:
+        sort_into_folders(chain([first], rows), output)
+    else:
+        _write(chain([first], rows), output, force)
     for note in blank_notes(list(blank), blanks, total - skipped, "input"):
         warn(note)
     if output:
@@ -105,15 +115,17 @@ def _write(rows: Iterator[Row], output: Path | None, force: bool) -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         return _write_csv(rows, sys.stdout)
     with own_output(output, force) as partial:
-        if output.suffix.lower() == ".csv":
+        if write := {".csv": _write_csv, ".json": write_tasks}.get(output.suffix.lower()):
             with partial.open("w", encoding="utf-8", newline="") as file:
-                return _write_csv(rows, file)
+                return write(rows, file)
         with pq.ParquetWriter(partial, SCHEMA) as writer:
-            while batch := list(islice(rows, 16384)):
+            while batch := [(entry.path, *found) for entry, found in islice(rows, 16384)]:
                 writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=SCHEMA))
 
 
 def _write_csv(rows: Iterable[Row], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(SCHEMA.names)
-    writer.writerows((as_cell(path), as_cell(label), f"{p:.4f}") for path, label, p in rows)
+    writer.writerows(
+        (as_cell(entry.path), as_cell(label), f"{p:.4f}") for entry, (label, p) in rows
+    )
