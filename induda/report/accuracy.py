@@ -31,13 +31,16 @@ def accuracy_lines(metrics: Metrics) -> list[str]:
     lines = []
     if "accuracy" in metrics:
         p = metrics["gain_p_value"]
-        lines += [
+        lines.append(
             f"Accuracy on {metrics['scored_images']} labelled images: {metrics['accuracy']:.1%} "
             f"(95% interval {metrics['accuracy_low']:.1%} to {metrics['accuracy_high']:.1%}), "
-            f"from {metrics['source_only_accuracy']:.1%} source only.",
-            f"That difference {'is more than' if p < CHANCE else 'may be'} chance "
-            f"(paired test, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'}).",
-        ]
+            f"from {metrics['source_only_accuracy']:.1%} source only."
+        )
+        if metrics["accuracy"] != metrics["source_only_accuracy"]:
+            lines.append(
+                f"That difference {'is more than' if p < CHANCE else 'may be'} chance "
+                f"(paired test, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})."
+            )
         if not metrics["random_sample"]:
             lines.append(
                 "These labels may not be a random sample, so the target's accuracy may lie outside "

@@ -103,10 +103,11 @@ def _class_rows(run: Run, rows: list[Prediction]) -> list[dict[str, Any]]:
     return [
         share
         | {
-            "typical": images[:TYPICAL_IMAGES],
-            "atypical": images[TYPICAL_IMAGES:][-ATYPICAL_IMAGES:],
+            "typical": typical,
+            "atypical": images[len(typical) :][-ATYPICAL_IMAGES:],
             "scored": recalls.get(share["class"]),
         }
         for share in run.shares
         for images in [predicted[share["class"]] if share["class"] in pictured else []]
+        for typical in [images[: min(TYPICAL_IMAGES, (len(images) + 1) // 2)]]
     ]

@@ -14,7 +14,6 @@ from induda.storage.cells import as_cell
 from induda.storage.rows import Rows
 
 LARGE_SIDE = 512
-EXAMPLES = 200  # in all, as far as each class gets from one to six
 
 
 def render(
@@ -27,7 +26,7 @@ def render(
     members = defaultdict(list)
     for row, entry in enumerate(source[0]):
         members[entry.label].append(row)
-    each = min(max(EXAMPLES // len(classes), 1), 6)
+    each = 6 if len(classes) <= 6 else 3 if len(classes) <= 120 else 1  # examples a class
     rows = {entry.path: row for row, entry in enumerate(target[0])}
     images = [
         proposed

@@ -1,19 +1,26 @@
 """Label, and run again: with the stages in this process, and with `induda.adapt`."""
 
+import contextlib
 import csv
 import json
 import shutil
 
+import pyarrow as pa
 import pytest
+from bs4 import BeautifulSoup
 from support import CLASSES, QUICK, fill_in, metrics_of, predictions_of, rearranged, run_stages
 
 import induda
+from induda import layout
 from induda.errors import InputError
 from induda.labelling import NO_CLASS, UNTAUGHT
 from induda.labelling.labellers import LABELLERS
 from induda.project.create import initialised
 from induda.review.choice import COLUMNS
 from induda.review.sheet import write_sheet
+from induda.stages import report
+from induda.storage.files import write_json
+from induda.storage.tables import write_table
 from induda.validation import read_params
 
 MODEL = "out/model/model.safetensors"
@@ -52,6 +59,18 @@ def test_python_gives_the_same_review_and_takes_it_back(finished, shapes, tmp_pa
     with pytest.warns(UserWarning, match="your file of labels"):
         result.save(tmp_path)
     assert (tmp_path / "review.csv").read_bytes() == filled
+
+
+def test_the_report_leads_with_a_better_source_only_and_shows_the_unfamiliar(finished, tmp_path):
+    with contextlib.chdir(shutil.copytree(finished, tmp_path / "run")):
+        rows = [row | {"unfamiliar": 1 - row["row"] / 5} for row in predictions_of(finished)]
+        write_table(layout.PREDICTIONS, pa.Table.from_pylist(rows))
+        write_json(layout.METRICS, metrics_of(finished) | {"accuracy": 0.0})
+        report.stage(read_params())
+        page = BeautifulSoup(layout.REPORT.read_text(), "html.parser")
+    assert "out/pretrain/source-only" in page.section.text
+    shown = [image["alt"] for image in page.select("#unfamiliar img")]
+    assert shown == [row["path"] for row in sorted(rows, key=lambda row: row["row"])[:3]]
 
 
 def test_an_edited_sheet_is_replaced_only_once_a_copy_is_in_use(tmp_path):

@@ -125,7 +125,8 @@ def test_a_review_that_is_filled_in_where_it_lies_is_used_and_never_lost(project
     more = [row.replace(",teach,", ",audit,") for row in rows[:10]]
     (project / "more.csv").write_text("\n".join([header, *more, *rows[10:]]))
     output = command("dvc", "exp", "run", "-S", "labels=more.csv", cwd=project)
-    assert stages_run(output) == ["plan", *END[1:]] and metrics_of(project)["taught_images"] == 15
+    assert stages_run(output) == ["plan", "evaluate", "review"]  # the scores are the folders' own
+    assert metrics_of(project)["taught_images"] == 15
 
 
 def test_a_bad_parameter_or_path_gets_one_message_before_any_work(project):
@@ -295,7 +296,7 @@ def test_kills_at_random_moments_change_no_prediction(first_run, tmp_path):
 def test_dvcs_files_cut_by_a_kill_cost_no_training(project, cut):
     (project / "dvc.lock").write_text(cut((project / "dvc.lock").read_text()))
     (project / ".dvc/tmp/rwlock").write_text("")
-    assert stages_run(command("induda", "run", cwd=project)) == ["plan"]
+    assert stages_run(command("induda", "run", cwd=project)) == ["plan", "review"]
 
 
 def test_a_whole_lock_stays_when_the_fault_lies_elsewhere(project):
