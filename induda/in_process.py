@@ -26,7 +26,7 @@ from induda.data.survey import Decoded, blank_notes, content_notes, decode_all, 
 from induda.device import pick_device
 from induda.errors import InputError
 from induda.in_memory import one_by_one, pixels_of
-from induda.models.classifier import CONFIG_FILE, WEIGHTS_FILE
+from induda.models.classifier import CONFIG_FILE, WEIGHTS_FILE, read_config
 from induda.models.traits import OWN_MODULE
 from induda.models.weights import weights_file
 from induda.params import RunConfig
@@ -41,7 +41,7 @@ from induda.review.reading import read_labels
 from induda.review.sheet import write_sheet
 from induda.review.taught import taught_numbers
 from induda.scoring import evaluate
-from induda.storage.files import read_json, require_format, write_json, write_text
+from induda.storage.files import write_json, write_text
 from induda.storage.rows import Rows, write_rows
 from induda.storage.tables import write_table
 from induda.threads import in_threads
@@ -66,7 +66,7 @@ class Adapted:
         predictions, metrics = folder / layout.PREDICTIONS.name, folder / layout.METRICS.name
         sheet, page = folder / layout.REVIEW.name, folder / layout.REVIEW_PAGE.name
         if (folder / CONFIG_FILE).exists():
-            require_format(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE))
+            read_config(folder)  # refuses another program's
         elif taken := next(
             filter(Path.exists, (folder / WEIGHTS_FILE, predictions, metrics, sheet, page)), None
         ):

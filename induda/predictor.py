@@ -47,6 +47,10 @@ class Prediction(_Pair):
 
     unfamiliar: float | None = None  # None from a model without that score
 
+    @property
+    def is_unfamiliar(self) -> bool:
+        return self.unfamiliar is not None and self.unfamiliar >= UNFAMILIAR
+
 
 class Predictor:
     """Each method takes one image, a batch, a data set, or any iterable of images.
@@ -91,10 +95,10 @@ class Predictor:
 
     def stream(self, images: Any) -> Iterator[Prediction]:
         """As `predict`, lazily and in constant memory."""
-        return self.classify(self._pixels(images))
+        return self.classify(self._pixels(images), warnings.warn)
 
     def classify(
-        self, pixels: Iterable[np.ndarray], warn: Callable[[str], None] = warnings.warn
+        self, pixels: Iterable[np.ndarray], warn: Callable[[str], None]
     ) -> Iterator[Prediction]:
         """Predictions for images that `decode` has already brought to the stored size."""
         familiarity, usual = self._fast.familiarity, self.model.config.unfamiliar_share
@@ -106,7 +110,7 @@ class Predictor:
                 prediction = Prediction(self.classes[label], confidence)
                 prediction.unfamiliar = score
                 total += 1
-                unfamiliar += score is not None and score >= UNFAMILIAR
+                unfamiliar += prediction.is_unfamiliar
                 yield prediction
         if usual is not None and is_clearly_more(unfamiliar, total, usual):
             warn(

@@ -140,7 +140,7 @@ def predict(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Label images: path, label and confidence."""
+    """Label images: path, label, confidence, and how unfamiliar each is."""
     from induda.cli.predict import predict
 
     place = Path(output).expanduser() if output else None

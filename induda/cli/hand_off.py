@@ -31,7 +31,8 @@ def require_empty(folder: Path, specs: Sequence[str]) -> None:
 def sort_into_folders(rows: Iterable[Row], folder: Path) -> None:
     """Hard links, or copies where the disk allows none."""
     for number, (entry, prediction) in enumerate(rows):
-        home = folder if prediction.confidence >= SURE else folder / DOUBTFUL
+        is_sure = prediction.confidence >= SURE and not prediction.is_unfamiliar
+        home = folder if is_sure else folder / DOUBTFUL
         place = home / _folder_name(prediction.label) / Path(entry.path).name
         place.parent.mkdir(parents=True, exist_ok=True)
         while place.exists():
@@ -58,8 +59,9 @@ def write_tasks(rows: Iterable[Row], file: TextIO) -> None:
             "type": "choices",
             "value": {"choices": [prediction.label]},
         }
+        columns = {"path": entry.path, "unfamiliar": prediction.unfamiliar}  # to sort and filter by
         task = {
-            "data": {"image": f"/data/local-files/?d={served}", "path": entry.path},
+            "data": {"image": f"/data/local-files/?d={served}", **columns},
             "predictions": [
                 {"model_version": "induda", "score": prediction.confidence, "result": [choice]}
             ],

@@ -27,7 +27,12 @@ from induda.errors import InputError
 from induda.storage.cells import as_cell
 from induda.threads import in_threads
 
-SCHEMA = pa.schema([("path", pa.string()), ("label", pa.string()), ("confidence", pa.float32())])
+COLUMNS = {
+    "path": pa.string(),
+    "label": pa.string(),
+    "confidence": pa.float32(),
+    "unfamiliar": pa.float32(),
+}
 
 
 @own_pillow_settings()
@@ -79,13 +84,14 @@ def predict(
                         blanks += 1
                     yield found
 
-    rows = ((entries.popleft(), prediction) for prediction in predictor.classify(pixels()))
+    rows = ((entries.popleft(), prediction) for prediction in predictor.classify(pixels(), warn))
     if not (first := next(rows, None)):
         raise InputError(f"none of the {total} images could be read.")
     if output and as_folder:
         sort_into_folders(chain([first], rows), output)
     else:
-        _write(chain([first], rows), output, force)
+        columns = [*COLUMNS.items()][: None if predictor.model.familiarity else -1]
+        _write(chain([first], rows), pa.schema(columns), output, force)
     for note in blank_notes(list(blank), blanks, total - skipped, "input"):
         warn(note)
     if output:
@@ -110,22 +116,23 @@ def _entries(specs: Sequence[str]) -> Iterator[Entry]:
     return chain.from_iterable(map(of, specs))
 
 
-def _write(rows: Iterator[Row], output: Path | None, force: bool) -> None:
+def _write(rows: Iterator[Row], schema: pa.Schema, output: Path | None, force: bool) -> None:
+    cells = ((entry.path, *found, found.unfamiliar)[: len(schema)] for entry, found in rows)
     if output is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        return _write_csv(rows, sys.stdout)
+        return _write_csv(cells, schema, sys.stdout)
     with own_output(output, force) as partial:
-        if write := {".csv": _write_csv, ".json": write_tasks}.get(output.suffix.lower()):
+        if (suffix := output.suffix.lower()) != ".parquet":
             with partial.open("w", encoding="utf-8", newline="") as file:
-                return write(rows, file)
-        with pq.ParquetWriter(partial, SCHEMA) as writer:
-            while batch := [(entry.path, *found) for entry, found in islice(rows, 16384)]:
-                writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=SCHEMA))
+                is_csv = suffix == ".csv"
+                return _write_csv(cells, schema, file) if is_csv else write_tasks(rows, file)
+        with pq.ParquetWriter(partial, schema) as writer:
+            while batch := list(islice(cells, 16384)):
+                writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
 
 
-def _write_csv(rows: Iterable[Row], file: TextIO) -> None:
+def _write_csv(cells: Iterable[tuple], schema: pa.Schema, file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(SCHEMA.names)
-    writer.writerows(
-        (as_cell(entry.path), as_cell(label), f"{p:.4f}") for entry, (label, p) in rows
-    )
+    writer.writerow(schema.names)
+    for path, label, *scores in cells:
+        writer.writerow([as_cell(path), as_cell(label), *(f"{score:.4f}" for score in scores)])

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import torch
@@ -42,6 +42,11 @@ class ModelConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     classes: list[str]
     preprocessing: Preprocessing
     unfamiliar_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None  # of the target
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    file = folder / CONFIG_FILE
+    return require_format(file, read_json(file), FORMAT_WITH_FAMILIARITY)
 
 
 class Classifier(nn.Module):
@@ -157,10 +162,8 @@ class Classifier(nn.Module):
     @classmethod
     def load(cls, folder: Path, device: torch.device, own: nn.Module | None = None) -> "Classifier":
         """`own` is a module like the one that `induda.adapt` was given, if it was given one."""
-        config_file = folder / CONFIG_FILE
-        with refusing_damage(config_file, msgspec.ValidationError):
-            stored = require_format(config_file, read_json(config_file), FORMAT_WITH_FAMILIARITY)
-            config = msgspec.convert(stored, ModelConfig)
+        with refusing_damage(folder / CONFIG_FILE, msgspec.ValidationError):
+            config = msgspec.convert(stored := read_config(folder), ModelConfig)
         if config.backbone == OWN_MODULE and own is None:
             raise InputError(
                 f"{folder} holds the weights of a module of your own, and not its code. Open it in "

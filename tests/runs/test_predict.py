@@ -249,6 +249,25 @@ def test_predictions_stay_pairs_and_say_what_is_unfamiliar(wary, shapes):
         predictor.predict(paths[:12])
 
 
+def test_the_command_adds_unfamiliar_last_and_sorts_such_images_apart(
+    wary, shapes, tmp_path, capsys
+):
+    old, new = (printed_by(folder, shapes[1], capsys) for folder in (FORMAT_1, wary))
+    before, _, added = zip(*(line.rpartition(",") for line in new.out.splitlines()), strict=True)
+    assert list(before) == old.out.splitlines() and added[0] == "unfamiliar"
+    assert "are unlike" in new.err and not old.err
+    assert not printed_by(wary, shapes[1] / "bar", capsys).err
+    scores = pytest.approx([float(score) for score in added[1:]], abs=1e-4)
+    predict(wary, [str(shapes[1])], tmp_path / "p.parquet")
+    assert pq.read_table(tmp_path / "p.parquet")["unfamiliar"].to_pylist() == scores
+    predict(wary, [str(shapes[1])], tmp_path / "p.json")
+    tasks = json.loads((tmp_path / "p.json").read_text())
+    assert [task["data"]["unfamiliar"] for task in tasks] == scores
+    for folder, sure in ((FORMAT_1, {"bar", "disc", "ring"}), (wary, {"bar"})):
+        predict(folder, [str(shapes[1])], tmp_path / folder.name, as_folder=True)
+        assert {file.parent.name for file in (tmp_path / folder.name).glob("*/*.png")} == sure
+
+
 @pytest.mark.parametrize(
     ("count", "total", "usual", "speaks"),
     [
