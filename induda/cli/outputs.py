@@ -1,13 +1,12 @@
 """Writing the file that a user names, without losing one that is theirs."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from induda.data.cache import cached
 from induda.errors import InputError
-from induda.storage.files import write_text, written_aside
+from induda.storage.files import file_hash, write_text, written_aside
 
 
 def require_replaceable(output: Path, force: bool) -> None:
@@ -17,7 +16,7 @@ def require_replaceable(output: Path, force: bool) -> None:
     if force or not output.exists() or not output.stat().st_size:
         return
     with suppress(OSError):
-        if cached("outputs", output).read_text() == _digest(output):
+        if cached("outputs", output).read_text() == file_hash(output):
             return
     raise InputError(
         f"{output} exists, and IndUDA has no record of writing it as it is now. Choose another "
@@ -31,11 +30,6 @@ def own_output(output: Path, force: bool) -> Iterator[Path]:
     with written_aside(output) as partial:
         yield partial
         require_replaceable(output, force)  # it may have been edited meanwhile
-        digest = _digest(partial)
+        digest = file_hash(partial)
     with suppress(OSError):
         write_text(cached("outputs", output), digest)
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()

@@ -16,7 +16,6 @@ class Domain(NamedTuple):
 
 
 class Benchmark(NamedTuple):
-    name: str
     page: str
     classes: int
     domains: dict[str, Domain]
@@ -52,38 +51,32 @@ _VISDA_TRAIN = _visda("train.tar", "0BwcIeDbwQ0XmdENwQ3R4TUVTMHc")
 _VISDA_VALIDATION = _visda("validation.tar", "0BwcIeDbwQ0XmUEVJRjl4Tkd4bTA")
 
 BENCHMARKS = {
-    benchmark.name: benchmark
-    for benchmark in (
-        Benchmark(
-            "office-31",
-            "https://faculty.cc.gatech.edu/~judy/domainadapt",
-            31,
-            {
-                "amazon": Domain("amazon", 2817, _OFFICE_31),
-                "dslr": Domain("dslr", 498, _OFFICE_31),
-                "webcam": Domain("webcam", 795, _OFFICE_31),
-            },
-        ),
-        Benchmark(
-            "office-home",
-            "https://www.hemanthdv.org/officeHomeDataset.html",
-            65,
-            {
-                "art": Domain("Art", 2427, _OFFICE_HOME),
-                "clipart": Domain("Clipart", 4365, _OFFICE_HOME),
-                "product": Domain("Product", 4439, _OFFICE_HOME),
-                "real-world": Domain("Real World", 4357, _OFFICE_HOME),
-            },
-            "flwrlabs/office-home",
-        ),
-        Benchmark(
-            "visda-2017",
-            "https://github.com/VisionLearningGroup/taskcv-2017-public",
-            12,
-            {
-                "train": Domain("train", 152_397, _VISDA_TRAIN),
-                "validation": Domain("validation", 55_388, _VISDA_VALIDATION),
-            },
-        ),
-    )
+    "office-31": Benchmark(
+        "https://faculty.cc.gatech.edu/~judy/domainadapt",
+        31,
+        {
+            "amazon": Domain("amazon", 2817, _OFFICE_31),
+            "dslr": Domain("dslr", 498, _OFFICE_31),
+            "webcam": Domain("webcam", 795, _OFFICE_31),
+        },
+    ),
+    "office-home": Benchmark(
+        "https://www.hemanthdv.org/officeHomeDataset.html",
+        65,
+        {
+            "art": Domain("Art", 2427, _OFFICE_HOME),
+            "clipart": Domain("Clipart", 4365, _OFFICE_HOME),
+            "product": Domain("Product", 4439, _OFFICE_HOME),
+            "real-world": Domain("Real World", 4357, _OFFICE_HOME),
+        },
+        "flwrlabs/office-home",
+    ),
+    "visda-2017": Benchmark(
+        "https://github.com/VisionLearningGroup/taskcv-2017-public",
+        12,
+        {
+            "train": Domain("train", 152_397, _VISDA_TRAIN),
+            "validation": Domain("validation", 55_388, _VISDA_VALIDATION),
+        },
+    ),
 }

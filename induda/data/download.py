@@ -1,6 +1,5 @@
 """Downloading a benchmark's archive, with progress, resume and checksum."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from induda.console import progress
 from induda.data.benchmarks import Archive, Benchmark
 from induda.data.parquet import is_parquet
 from induda.errors import IndudaError, gist
+from induda.storage.files import file_hash
 
 
 def download_domain(benchmark: Benchmark, domain: str, folder: Path) -> Path:
@@ -115,7 +115,6 @@ def _problem(file: Path, md5: str | None) -> str | None:
     with file.open("rb") as opened:
         if opened.read(512).lstrip().lower().startswith((b"<!doctype", b"<html")):
             return "the server sent a web page in place of the file"
-        opened.seek(0)
-        if md5 and (found := hashlib.file_digest(opened, "md5").hexdigest()) != md5:
-            return f"its MD5 checksum is {found}, not {md5}"
+    if md5 and (found := file_hash(file, "md5")) != md5:
+        return f"its MD5 checksum is {found}, not {md5}"
     return None

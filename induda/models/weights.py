@@ -1,13 +1,13 @@
 """Finding a backbone's pretrained weights. What is on disk is used with no call to the network."""
 
 import difflib
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
 from induda.errors import IndudaError, InputError, gist
 from induda.models.traits import DIGITS_CNN, traits_of
+from induda.storage.files import file_hash
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -54,10 +54,7 @@ def weights_file(backbone: str, local: str | None = None) -> Path | None:
 
 
 def local_weights_hash(local: str | None) -> str | None:
-    if not local:
-        return None
-    with _local_file(local).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_hash(_local_file(local)) if local else None
 
 
 def timm_config(backbone: str) -> Any:

@@ -1,5 +1,6 @@
 """What every artifact shares: atomic writing and the format stamp."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,6 +48,11 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     with refusing_damage(path, ValueError):
         return json.loads(path.read_bytes())
+
+
+def file_hash(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def stamp(info: dict[str, Any] | None = None) -> dict[str, str]:

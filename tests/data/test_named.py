@@ -27,8 +27,8 @@ from induda.errors import IndudaError
 @pytest.fixture(autouse=True)
 def data(tmp_path, monkeypatch):
     """$INDUDA_DATA, with the official addresses taken away so that no test can reach them."""
-    for benchmark in list(BENCHMARKS.values()):
-        monkeypatch.setitem(BENCHMARKS, benchmark.name, benchmark._replace(hub_copy=None))
+    for data_set, benchmark in list(BENCHMARKS.items()):
+        monkeypatch.setitem(BENCHMARKS, data_set, benchmark._replace(hub_copy=None))
         for name, domain in benchmark.domains.items():
             offline = domain._replace(archive=domain.archive._replace(urls=()))
             monkeypatch.setitem(benchmark.domains, name, offline)
