@@ -169,7 +169,7 @@ def test_a_benchmark_shares_work_survives_a_failed_task_and_ends_with_its_table(
     command("dvc", "gc", "--workspace", "--force", "--projects", *workspaces, cwd=served.folder)
     shutil.rmtree(served.folder / "runs/office-home/art-to-clipart/seed-0/out")
     again = served.run("office-home", tasks=tasks[:1], **TINY)
-    assert served.stages(again) == ["plan"]
+    assert served.stages(again) == ["plan", "review"]
 
 
 def test_the_server_is_the_projects_own_and_closed_to_other_web_pages(served):
