@@ -92,7 +92,7 @@ def adapt_in_process(
             "give the source, the target and the labels as arguments, not in `overrides`."
         )
     values = {**overrides, "source": source_spec or "memory", "target": target_spec or "memory"}
-    config = _configure(presets, values | ({} if backbone is None else {"backbone": OWN_MODULE}))
+    config = configure(presets, values | ({} if backbone is None else {"backbone": OWN_MODULE}))
     if backbone is None:  # a wrong name is refused before any image is read
         weights_file(config.backbone, config.weights)
     for import_path in own_pieces(overrides).values():
@@ -109,9 +109,9 @@ def adapt_in_process(
         torch.autocast(device.type, enabled=False),
     ):
         size = config.stored_size
-        source_images, source = _store(source, listed_source, "source", size, Path(scratch))
+        source_images, source = store_domain(source, listed_source, "source", size, Path(scratch))
         classes = source_classes(source, config.source)
-        target_images, target = _store(target, listed_target, "target", size, Path(scratch))
+        target_images, target = store_domain(target, listed_target, "target", size, Path(scratch))
         for note in content_notes(source, target, classes):
             warnings.warn(note, stacklevel=3)
         numbers = {name: number for number, name in enumerate(classes)}
@@ -137,7 +137,7 @@ def adapt_in_process(
     return Adapted(predictor, predictions, metrics, review, page, file)
 
 
-def _configure(presets: Sequence[str], values: Mapping[str, Any]) -> RunConfig:
+def configure(presets: Sequence[str], values: Mapping[str, Any]) -> RunConfig:
     def plain(value: Any) -> Any:  # NumPy's numbers, and paths
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
@@ -147,7 +147,7 @@ def _configure(presets: Sequence[str], values: Mapping[str, Any]) -> RunConfig:
     return settings.finish()
 
 
-def _store(
+def store_domain(
     domain: Any, listed: list[Entry], role: str, size: int, folder: Path
 ) -> tuple[StoredImages, list[Entry]]:
     """A domain's pixels on disk, in order of content hash, and its entries in that order."""

@@ -12,6 +12,10 @@ def class_means(points: Tensor, labels: Tensor, classes: int) -> Tensor:
     return sums / labels.bincount(minlength=classes).clamp(min=1)[:, None]
 
 
+def shares_of(labels: Tensor, classes: int) -> Tensor:
+    return labels.bincount(minlength=classes) / len(labels)
+
+
 def sample_per_class(labels: Tensor, most: int) -> Tensor:
     """Indices of about `most` images at the most, shared equally among the classes that have them.
 

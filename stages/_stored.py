@@ -31,7 +31,7 @@ def frozen() -> Frozen:
         read_tensors(layout.EMBED / name, pick_device())[0]
         for name in (layout.VIEWS, layout.SOURCE_ONLY)
     )
-    return Frozen(source_views(), views, source_only["logits"])
+    return Frozen(source_views(), views, source_only["logits"], source_only["features"])
 
 
 def taught() -> Tensor:

@@ -23,7 +23,8 @@ def stage(config: RunConfig) -> str:
 
     state.save(layout.align(0))
     write_tensors(layout.EMBED / layout.VIEWS, frozen.target_views)
-    write_tensors(layout.EMBED / layout.SOURCE_ONLY, {"logits": frozen.source_only})
+    source_only = {"logits": frozen.source_only, "features": frozen.source_only_features}
+    write_tensors(layout.EMBED / layout.SOURCE_ONLY, source_only)
     leave_blank(layout.labels(0))
     leave_blank(layout.flow(0))
     confidence = state.history.confidence.item()

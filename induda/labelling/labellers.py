@@ -7,23 +7,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from induda.labelling.candidates import best_candidate
-from induda.labelling.graph import neighbour_graph
-from induda.labelling.refinement import Space, known_scatter
-from induda.labelling.second_opinion import second_opinion
+from induda.labelling import NO_CLASS, UNTAUGHT
+from induda.labelling.clustering import cluster
+from induda.labelling.graph import NEIGHBOURS, cut, purity
+from induda.labelling.mixture import mixture_posterior
+from induda.labelling.self_training import self_train, spread_taught
+from induda.labelling.space import LabellerSettings, Space, shared_space
+from induda.labelling.unfamiliar import fit_familiarity
 from induda.method.kmeans import spherical_kmeans
-from induda.tensor_ops import class_means, join_blocks, sample_per_class
+from induda.tensor_ops import class_means
 
-DIMENSIONS = 512
-MOST_SOURCE_IMAGES = 12_000
-_PCA_SAMPLE = 3000
-_BLOCK = 8192
+SIZE_COST = 0.04  # of leaving the source's class sizes, beside that of cutting the graph
+RENAMING_COST = 1.5  # for each class, in surely labelled images that were taught otherwise
+SET_ASIDE = 0.99  # the `unfamiliar` from which an image has no say
 
 
 class Labelling(NamedTuple):
     probabilities: Tensor  # (N, C)
     cosines: Tensor  # (N, C): between each image and each centre
     centres: Tensor  # (C, D), in the labeller's own space
+    support: Tensor | None = None  # (N): how far the labeller's parts agree on each image's label
 
     @property
     def labels(self) -> Tensor:
@@ -54,36 +57,73 @@ def kmeans_labeller(evidence: Evidence) -> Labelling:
     return Labelling(F.one_hot(found, len(centres)).float(), points @ centres.T, centres)
 
 
-def refined_labeller(evidence: Evidence) -> Labelling:
-    """Ours. docs/method.md gives its steps."""
-    chosen = sample_per_class(evidence.labels, MOST_SOURCE_IMAGES)
-    source = [view[chosen] for view in evidence.source]
-    space = _shared_space(source, evidence.labels[chosen], evidence.target)
-    best = best_candidate(space, evidence.source_only)
-    probabilities = second_opinion(space, best.probabilities, best.mix)
-    return Labelling(probabilities, best.points @ best.centres.T, best.centres)
+def refined_labeller(
+    evidence: Evidence,
+    settings: LabellerSettings = LabellerSettings(),  # noqa: B008
+) -> Labelling:
+    """Ours. docs/method.md states its model."""
+    source, labels, target, _, taught = evidence
+    if taught is None:
+        taught = labels.new_full((len(target[0]),), UNTAUGHT)
+    space = shared_space(source, labels, target, taught, settings.dimensions)
+    source_purity = purity(source[-1], labels)  # of a frozen view: training makes any source pure
+
+    unfamiliar = fit_familiarity(source[0], labels, target[0], taught).of_stored(target[0])
+    takes_part = (taught >= 0) | ((unfamiliar < SET_ASIDE) & (taught != NO_CLASS))
+    takes_part |= takes_part.sum() <= NEIGHBOURS
+    fitted = space if takes_part.all() else space.only(takes_part)
+    if (taught >= 0).any():
+        untaught = fitted._replace(taught=torch.full_like(fitted.taught, UNTAUGHT))
+        fitted = _renamed(fitted, *_least_energy(untaught, source_purity, settings))
+    found, support = _least_energy(fitted, source_purity, settings)
+
+    # The images that were set aside go to their nearest centre
+    origin = fitted.target.mean(0) - found.mean(0) @ (fitted.means - fitted.means.mean(0))
+    points = F.normalize(space.target - origin)
+    centres = F.normalize(found.T @ points[takes_part])
+    cosines = points @ centres.T
+    probabilities = (20 * cosines).softmax(1).index_put_((takes_part,), found)
+    support = torch.zeros_like(unfamiliar).index_put_((takes_part,), support)
+    return Labelling(probabilities, cosines, centres, support)
 
 
 LABELLERS: dict[str, Labeller] = {"kmeans": kmeans_labeller, "refined": refined_labeller}
 
 
-def _shared_space(source: Sequence[Tensor], labels: Tensor, target: Sequence[Tensor]) -> Space:
-    """The views side by side, in their principal components."""
-    xs, sample = _joined(source, slice(None)), _joined(target, slice(_PCA_SAMPLE))
-    if xs.shape[1] <= DIMENSIONS:
-        axes = torch.eye(xs.shape[1], device=xs.device)
-    else:
-        both = torch.cat([xs[:_PCA_SAMPLE] - xs.mean(0), sample - sample.mean(0)])
-        axes = torch.svd_lowrank(both, min(DIMENSIONS, len(both)), niter=1)[2]
-    xs = xs @ axes
-    count = len(target[0])
-    blocks = (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
-    (xt,) = join_blocks(([_joined(target, rows) @ axes] for rows in blocks), count)
-    centred = xt - xt.mean(0)
-    graph = neighbour_graph(F.normalize(centred))
-    xs = xs - xs.mean(0)
-    return Space(xs, labels, centred, graph, known_scatter(xs, labels, centred, graph))
+def _least_energy(
+    space: Space, source_purity: float, settings: LabellerSettings
+) -> tuple[Tensor, Tensor]:
+    """The probabilities (N, C) of the proposal with the least energy, and their support (N)."""
+    posterior, classes = mixture_posterior(space, settings), len(space.shares)
+    # Clusters count for as much as they follow the classes in the source
+    coupling = settings.coupling * (classes - 1) * source_purity**4
+
+    def energy(proposal: Tensor) -> float:
+        labels = proposal.argmax(1)
+        misfit = -(posterior.gather(1, labels[:, None]) + 1e-9).log().mean()
+        sizes = (labels.bincount(minlength=classes) + 1) / (len(labels) + classes)
+        size_change = -float(space.shares @ sizes.log())
+        return float(misfit) + coupling * (cut(space.graph, labels) + SIZE_COST * size_change)
+
+    proposals = [self_train(space, posterior)]
+    if coupling:
+        equal = torch.full_like(space.shares, 1 / classes)
+        proposals += [cluster(space, space.shares), cluster(space, equal)]
+    best = min(proposals, key=energy)
+    if (space.taught >= 0).any():
+        best = self_train(space, spread_taught(space, best))
+    elif best is not proposals[0]:
+        best = self_train(space, best)
+    opinions = torch.stack([posterior, *proposals[:2], best, best]).mean(0)
+    return best, opinions.gather(1, best.argmax(1, keepdim=True))[:, 0]
 
 
-def _joined(views: Sequence[Tensor], rows: slice) -> Tensor:
-    return torch.cat([F.normalize(view[rows].float()) for view in views], 1)
+def _renamed(space: Space, untaught: Tensor, support: Tensor) -> Space:
+    """Where taught images show that classes have traded places, the source's trade their names."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
+
+    rows = space.taught >= 0
+    votes = RENAMING_COST * torch.eye(len(space.shares), device=support.device)
+    votes.index_put_((untaught[rows].argmax(1), space.taught[rows]), support[rows] ** 4, True)
+    names = space.labels.new_tensor(linear_sum_assignment(votes.cpu().numpy(), maximize=True)[1])
+    return space._replace(labels=names[space.labels], shares=space.shares[names.argsort()])

@@ -115,8 +115,7 @@ class Classifier(nn.Module):
         features = self._through(chain.finish, after).float() * self.scale
         if after.dim() == 4:
             return features, F.normalize(after.amax((2, 3)).float())
-        patches = self._through(chain.finish[:1], before).float().mean(1)
-        return features, torch.cat([F.normalize(features), F.normalize(patches)], 1)
+        return features, F.normalize(self._through(chain.finish[:1], before).float().mean(1))
 
     def centre(self, images: Tensor) -> Tensor:
         """The one view that metrics and prediction use, of stored uint8 images (N, H, W, 3)."""

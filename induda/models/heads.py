@@ -42,24 +42,12 @@ def fit_logistic(
     return weight[:, :-1], weight[:, -1] - weight[:, :-1] @ centre
 
 
-def fit_ridge(
-    features: Tensor, labels: Tensor, importance: Tensor, classes: int, penalty: float
-) -> tuple[Tensor, Tensor]:
-    """Weight (C, D) and bias (C) by weighted ridge regression, scaled to give calibrated logits."""
+def ridge(x: Tensor, wanted: Tensor, importance: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+    """Weight (C, D) and bias (C) by weighted regression. `penalty` is a share of x's variance."""
     share = (importance / importance.sum())[:, None]
-    x = features.float()
-    wanted = F.one_hot(labels, classes).float()
-    centre, prior = (share * x).sum(0), (share * wanted).sum(0)
+    centre = (share * x).sum(0)
     x = x - centre
     covariance = ((share * x).T @ x).double()
-    covariance.diagonal().add_(penalty * covariance.diagonal().mean() + 1e-8)
+    covariance.diagonal().add_(penalty * covariance.trace() + 1e-8)
     weight = torch.linalg.solve(covariance, ((share * x).T @ wanted).double()).T.float()
-
-    scores = x @ weight.T + prior
-    sharpness = torch.logspace(0, 2, 41, device=x.device)
-    costs = [
-        F.cross_entropy(s * scores, labels, label_smoothing=0.02, reduction="none") @ share
-        for s in sharpness
-    ]
-    best = sharpness[torch.cat(costs).argmin()]
-    return best * weight, best * (prior - weight @ centre)
+    return weight, (share * wanted).sum(0) - weight @ centre

@@ -1,4 +1,4 @@
-"""Whether to trust a run, from label-free scores alone. docs/results.md has its record."""
+"""Whether to trust a run, from label-free signs. docs/results.md sets them beside accuracy."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
@@ -17,73 +17,56 @@ class Signal(NamedTuple):
     advice: str
 
 
+_TEACH = "Label the images in review.html, and pass them with `--labels`."
+
 SIGNALS = (
     Signal(
-        "Agreement",
-        "the trained head and the clustering give an image the same label",
-        lambda metrics: metrics["agreement"],
-        0.85,
-        0.7,
-        "the head and the clustering disagree on many images",
-        "Try the `dinov2` preset, more `rounds`, or a lower `align.lr`.",
+        "Support",
+        "how far the labeller's several readings of the target agree with its result",
+        lambda metrics: metrics["support"],
+        0.87,
+        0.75,
+        "the target can be read in several ways, so many labels may be wrong",
+        _TEACH,
     ),
     Signal(
-        "Stable labels",
-        "pseudo-labels that stayed the same through the last round",
-        lambda metrics: 1 - metrics.get("churn", 0),
-        0.92,
-        0.8,
-        "the pseudo-labels had not settled",
-        "Try more `rounds`, or a lower `align.lr`.",
+        "Distinct classes",
+        "how far the labelled images that look alike share a class, beyond chance",
+        lambda metrics: metrics["source_purity"],
+        0.75,
+        0.3,
+        "the backbone hardly tells these classes apart",
+        "Crop the images to what tells the classes apart, and look for wrong labels in the source.",
     ),
     Signal(
-        "Classes in use",
-        "how evenly the predictions spread over the classes, beside the source's labels",
-        lambda metrics: min(1, metrics["evenness"] / metrics["source_evenness"]),
-        0.55,
-        0.2,
-        "the predictions fall into few classes",
-        "That is right if the target really holds few classes: look at the typical images.",
-    ),
-    Signal(
-        "Source accuracy",
-        "accuracy on the labelled images after adaptation",
-        lambda metrics: metrics["source_accuracy"],
-        0.8,
-        0.6,
-        "the model is weak even on the labelled images",
-        "Try a stronger `backbone`, and look for wrong labels in the source.",
-    ),
-    Signal(
-        "Source accuracy kept",
-        "the same, as a share of what it was before adaptation",
-        lambda metrics: min(
-            1, metrics["source_accuracy"] / max(metrics["first_source_accuracy"], 1e-9)
-        ),
-        0.9,
-        0.8,
-        "training damaged what the model knew of the source",
-        "Lower `align.lr` or `align.gamma`.",
-    ),
-    Signal(
-        "Confidence",
-        "the mean top probability on the target, before the head's final refit sharpens it",
-        lambda metrics: metrics["confidence"],
+        "Agreement with source only",
+        "labels that the model gave before adaptation too",
+        lambda metrics: 1 - metrics["changed"],
         0.5,
-        0.3,
-        "the head is unsure of the target",
-        "Try more `align.steps`, or a stronger `backbone`.",
+        0.0,  # the baseline may be the one that is wrong
+        "most labels rest on the adaptation alone, so whole classes may be swapped",
+        "Look at each class's typical images, and label the audit images in review.html.",
     ),
     Signal(
-        "Support from the source",
-        "final pseudo-labels that the head already gave before adaptation",
-        lambda metrics: metrics["first_agreement"],
-        0.6,
-        0.3,
-        "most labels rest on the clustering alone, so whole classes may be swapped",
-        "Look at each class's typical images, and try a stronger `backbone`.",
+        "Beyond the largest class",
+        "images that were not given the commonest label",
+        lambda metrics: 1 - metrics["largest_class"],
+        0.05,
+        0.005,
+        "nearly every image got the same label",
+        "That is right only if the target holds one class: look at its least typical images.",
+    ),
+    Signal(
+        "Model follows the labeller",
+        "images to which the shipped model gives their pseudo-label",
+        lambda metrics: metrics["follows_labeller"],
+        0.9,
+        0.7,
+        "the model does not give the labels that the labeller found",
+        "Lower `align.lr`, and leave `evaluate.refit_head` on.",
     ),
 )
+_UNTRAINED = "This is the source-only model. Set `rounds` to 1 or more."
 
 _HEADLINES: dict[Level, str] = {
     "good": "The run looks healthy.",
@@ -126,6 +109,8 @@ class Verdict(NamedTuple):
 def judge(metrics: Metrics) -> Verdict:
     readings = []
     for signal in SIGNALS:
+        if signal is SIGNALS[-1] and "churn" not in metrics:  # no round has run
+            signal = signal._replace(advice=_UNTRAINED)
         value = signal.value(metrics)
         level: Level = "good"
         if value < signal.doubtful_below:

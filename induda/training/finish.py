@@ -6,25 +6,25 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from induda.labelling import UNTAUGHT
+from induda.labelling.graph import purity
+from induda.labelling.head import fit_head
+from induda.labelling.teaching import worth_teaching
+from induda.labelling.unfamiliar import fit_familiarity
 from induda.models.classifier import Classifier
 from induda.models.close_calls import CloseCalls
-from induda.models.heads import fit_ridge, stored_logits
+from induda.models.familiarity import UNFAMILIAR
+from induda.models.heads import stored_logits
 from induda.params import RunConfig
 from induda.report.verdict import judge
 from induda.review.taught import teach_count
 from induda.scoring import Findings, Plots
 from induda.storage.rows import Rows
-from induda.tensor_ops import sample_per_class
+from induda.tensor_ops import shares_of
 from induda.training.feed import StoredImages
 from induda.training.flow import TrainedFlow
 from induda.training.labelling import pseudo_label
 from induda.training.probes import probe_flow
 from induda.training.state import Features, Frozen, History, PseudoLabels
-
-MOST_REFITTED = 15_000  # images of each domain
-RIDGE_PENALTY = 0.1  # times the features' mean variance
-TARGET_WEIGHT = 3.0  # of the whole target, beside the whole source
 
 
 def finish(
@@ -42,16 +42,19 @@ def finish(
     """Make `model` the one to ship. With no rounds it is the baseline, whose weights stay."""
     final = pseudo_label(features, frozen, taught, earlier, config, config.rounds + 1)
     model.keep_ranges(target.ranges)
-    if config.rounds and config.evaluate.refit_head:
-        _refit_head(model, features, final.label)
-    rough = frozen.source_only
-    if config.rounds:
-        rough = stored_logits(model.head, features.target_one_view)
+    taught, classes = taught.to(model.device), model.config.classes
+    source = features.source, features.source_labels
+    seen = features.target_one_view if config.rounds else frozen.source_only_features
+    if config.rounds and config.evaluate.refit_head:  # training leaves it below the pseudo-labels
+        model.set_head(*fit_head(*source, features.target, final.label, final.support))
+    familiarity = fit_familiarity(*source, seen, taught)
+    unfamiliar = familiarity.of_stored(seen)
+    model.keep_familiarity(familiarity, _share(unfamiliar >= UNFAMILIAR))
+    rough = stored_logits(model.head, seen)
     logits = CloseCalls(model).settle(rough, Rows(target.pixels).take)
     confidence, predictions = logits.cpu().softmax(1).max(1)
     source_only = frozen.source_only.argmax(1).cpu() if config.rounds else predictions
 
-    classes = model.config.classes
     # Row r has the labels that the features after round r give
     pseudo_labels = torch.cat([history.pseudo_labels, final.label[None].cpu()])
     on_source = stored_logits(model.head, features.source).argmax(1) == features.source_labels
@@ -59,6 +62,11 @@ def finish(
     first, last = plots["rounds"][0], plots["rounds"][-1]
     metrics: dict[str, Any] = {
         "changed": _share(predictions != source_only),
+        "support": float(final.support[final.support > 0].mean().nan_to_num()),
+        "source_purity": purity(frozen.source_views["pretrained"], features.source_labels),
+        "follows_labeller": _share(predictions == final.label.cpu()),
+        "largest_class": float(shares_of(predictions, len(classes)).max()),
+        "unfamiliar": model.config.unfamiliar_share,
         # The head as trained: the refitted one agrees with its pseudo-labels by construction
         "agreement": last["agreement"],
         "first_agreement": first["agreement"],
@@ -76,13 +84,14 @@ def finish(
     def names(labels: Tensor) -> list[str]:
         return [classes[label] for label in labels.tolist()]
 
-    doubtful = confidence.argsort(stable=True)
     # Twice as many, as the audit may draw some of them
-    worth = doubtful[taught.cpu()[doubtful] == UNTAUGHT][: 2 * teach_count(len(classes))]
-    ranks = {row: rank for rank, row in enumerate(worth.tolist())}
+    doubt = (1 - final.support) * (1 - unfamiliar / 2)
+    worth = worth_teaching(features.target, doubt, taught, 2 * teach_count(len(classes)))
+    ranks = {row: rank for rank, row in enumerate(worth)}
     columns = {
         "label": names(predictions),
         "confidence": confidence.numpy(),
+        "unfamiliar": unfamiliar.cpu().numpy(),
         "source_only_label": names(source_only),
         "pseudo_label": names(final.label),
         "distance": final.distance.cpu().numpy(),
@@ -94,17 +103,6 @@ def finish(
     return Findings(pa.table(columns), classes, metrics, plots)
 
 
-def _refit_head(model: Classifier, features: Features, pseudo_labels: Tensor) -> None:
-    """Fit the head on the source and the pseudo-labelled target. Training leaves it below them."""
-    source = sample_per_class(features.source_labels, MOST_REFITTED)
-    target = sample_per_class(pseudo_labels, MOST_REFITTED)
-    both = torch.cat([features.source[source], features.target[target]])
-    labels = torch.cat([features.source_labels[source], pseudo_labels[target]])
-    importance = torch.full((len(labels),), 1 / len(source), device=labels.device)
-    importance[len(source) :] = TARGET_WEIGHT / len(target)
-    model.set_head(*fit_ridge(both, labels, importance, len(model.config.classes), RIDGE_PENALTY))
-
-
 def _plots(
     history: History,
     pseudo_labels: Tensor,
@@ -113,7 +111,7 @@ def _plots(
     classes: list[str],
 ) -> Plots:
     every = max(1, len(history.losses) // 500)
-    shares = (_shares(labels, len(classes)).tolist() for labels in (source_labels, predictions))
+    shares = (shares_of(labels, len(classes)).tolist() for labels in (source_labels, predictions))
     return {
         "rounds": [
             {
@@ -140,11 +138,7 @@ def _share(true: Tensor) -> float:
     return float(true.double().mean())
 
 
-def _shares(labels: Tensor, classes: int) -> Tensor:
-    return labels.cpu().bincount(minlength=classes) / len(labels)
-
-
 def _evenness(labels: Tensor, classes: int) -> float:
     """The effective number of classes, as a share of all: 1 if equal, 1/3 if only a third occur."""
-    shares = _shares(labels, classes)
+    shares = shares_of(labels, classes)
     return float((shares**-shares).prod()) / classes

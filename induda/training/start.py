@@ -77,7 +77,8 @@ def embed_target(
     """Round 0: the target's batch norm, its first features, and the source-only logits."""
     feed, model = Feed(target.pixels, start_stage(config.seed, "embed")), start.model
     embedded, views = _first_pass(start.baseline, feed, model.tuning, "the target", target.trunk)
-    frozen = Frozen(start.views, views, stored_logits(start.baseline.head, embedded.one_view))
+    logits = stored_logits(start.baseline.head, embedded.one_view)
+    frozen = Frozen(start.views, views, logits, embedded.one_view)
     if model.own_batch_norm:
         model.target.load_state_dict(model.source.state_dict())
         estimate_batch_norm(model.target, feed)

@@ -21,6 +21,7 @@ class Frozen(NamedTuple):
     source_views: Views
     target_views: Views
     source_only: Tensor  # (N, C): the baseline's logits on the target
+    source_only_features: Tensor  # (N, D): what those were computed from
 
 
 class Features(NamedTuple):
@@ -105,6 +106,7 @@ class PseudoLabels(NamedTuple):
     confident: Tensor
     probabilities: Tensor
     centres: Tensor
+    support: Tensor  # how far the label can be trusted, from 0 to 1
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "PseudoLabels":

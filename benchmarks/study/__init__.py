@@ -1,0 +1,1 @@
+"""The labeller, studied on cached features: `python -m benchmarks.study --help`."""

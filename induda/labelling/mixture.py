@@ -1,0 +1,89 @@
+"""What moved the target: a shift, a change of class sizes, or both.
+
+In the space of a linear classifier's scores, a target image is taken to be a source image that
+has faded and shifted, with noise. Priors share the move of the mean out between the shift and
+the class sizes.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from induda.labelling.space import BLOCK, SAMPLE, LabellerSettings, Space
+from induda.tensor_ops import class_means, join_blocks, sample_per_class, shares_of
+
+STEPS = 30
+MOST_COMPONENTS = 1000
+ISOTROPY = 0.004  # of the total variance, in every direction
+
+
+class Scores(NamedTuple):
+    """In C - 1 axes, along each of which a shift is equally likely."""
+
+    source: Tensor  # (M, C - 1), each from a fit that left that image out
+    target: Tensor  # (N, C - 1)
+    shift_variance: Tensor
+
+
+def ridge_scores(space: Space, ridge: float) -> Scores:
+    x, means, classes = space.source, space.means, len(space.shares)
+    identity = torch.eye(x.shape[1], device=x.device)
+    covariance = x.T @ x / len(x)
+    variance = covariance.trace() + 1e-9
+    inverse = torch.linalg.inv(covariance + ridge * variance * identity)
+    wanted = F.one_hot(space.labels, classes).float()
+    wanted = (wanted - wanted.mean(0))[:, 1:]
+    weight = inverse @ x.T @ wanted / len(x)
+    leverage = (((x @ inverse * x).sum(1, keepdim=True) + 1) / len(x)).clamp(max=0.99)
+    left_out = (x @ weight - leverage * wanted) / (1 - leverage)
+
+    # A shift runs along the directions in which images vary anyway, and a little along all
+    residuals = x - means[space.labels]
+    shape = residuals.T @ residuals / len(x) + ISOTROPY * variance * identity
+    sizes, axes = torch.linalg.eigh(weight.T @ shape @ weight)
+    whiten = axes / sizes.clamp(min=1e-6 * sizes[-1] + 1e-12).sqrt()
+    # No change of class sizes can move the mean off the classes' own directions
+    moved = space.target.mean(0)
+    unexplained = moved - moved @ torch.linalg.pinv(means, rtol=1e-4) @ means
+    shift_variance = unexplained.square().sum() / shape.trace()
+    return Scores(left_out @ whiten, space.target @ weight @ whiten, shift_variance + 1e-7)
+
+
+def mixture_posterior(space: Space, settings: LabellerSettings) -> Tensor:
+    """Each target image's class probabilities (N, C), with the model fitted by EM."""
+    scores, classes = ridge_scores(space, settings.ridge), len(space.shares)
+    means = class_means(scores.source, space.labels, classes)
+    noise = spread = (scores.source - means[space.labels]).square().mean() + 1e-6
+    chosen = sample_per_class(space.labels, MOST_COMPONENTS)
+    components, labels = scores.source[chosen], space.labels[chosen]
+    counts = shares_of(labels, classes).clamp(min=1e-9)
+
+    sample = scores.target[:SAMPLE]
+    sizes, shift = space.shares, torch.zeros_like(sample[0])
+    variances = [part.var(0, correction=0).sum() + 1e-9 for part in (sample, scores.source)]
+    contrast = (variances[0] / variances[1]).sqrt().clamp(0.05, 1)
+
+    def assign(points: Tensor, taught: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """To the classes; to the components; and the squared distances from those."""
+        squared = torch.cdist(points - shift, contrast * components).square()
+        logits = (sizes / counts).log()[labels] - squared / (2 * noise)
+        ruled_out = (taught[:, None] >= 0) & (taught[:, None] != labels)
+        weights = logits.masked_fill(ruled_out, -1e30).softmax(1)
+        by_class = weights.new_zeros(len(points), classes).index_add_(1, labels, weights)
+        return by_class, weights, squared
+
+    for _ in range(STEPS):
+        by_class, weights, squared = assign(sample, space.taught[:SAMPLE])
+        sizes = settings.trust * by_class.mean(0) + settings.sizes * space.shares
+        sizes = sizes / sizes.sum()
+        expected = weights @ components
+        allowed = settings.trust * settings.shift * scores.shift_variance
+        shift = allowed / (allowed + noise) * (sample - contrast * expected).mean(0)
+        energy = (weights @ components.square().sum(1)).sum() + 1e-9
+        contrast = (((sample - shift) * expected).sum() / energy).clamp(0.05, 1.2)
+        noise = ((weights * squared).sum() / sample.numel()).clamp(min=0.1 * spread)
+
+    blocks = zip(scores.target.split(BLOCK), space.taught.split(BLOCK), strict=True)
+    return join_blocks((assign(*block)[:1] for block in blocks), len(space.target))[0]
