@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
     from induda.in_process import Adapted
+    from induda.labelling.adapter import FeatureAdapter
     from induda.predictor import Predictor
 
-__all__ = ["InputError", "adapt", "load"]
+__all__ = ["FeatureAdapter", "InputError", "adapt", "load"]
 
 
 def load(model: str | PathLike[str], backbone: Module | None = None) -> Predictor:
@@ -49,6 +50,14 @@ def adapt(
     from induda.in_process import adapt_in_process
 
     return adapt_in_process(source, target, presets, overrides or {}, labels)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "FeatureAdapter":
+        raise AttributeError(f"module 'induda' has no attribute {name!r}")
+    from induda.labelling.adapter import FeatureAdapter
+
+    return FeatureAdapter
 
 
 class _Package(ModuleType):
