@@ -325,8 +325,8 @@ def test_the_examples_of_the_manual_run(shapes, tmp_path, monkeypatch):
     """On the demo's network, unless an example brings its own."""
     real = induda.adapt
 
-    def quickly(source, target, presets=(), overrides=()):
-        return real(source, target, ["demo"], dict(overrides) | QUICK | {"image_size": 32})
+    def quickly(source, target, presets=(), overrides=(), labels=None):
+        return real(source, target, ["demo"], dict(overrides) | QUICK | {"image_size": 32}, labels)
 
     monkeypatch.setattr(induda, "adapt", quickly)
     monkeypatch.chdir(tmp_path)
