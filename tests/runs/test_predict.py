@@ -58,9 +58,9 @@ def test_paths_pil_images_and_arrays_give_the_runs_predictions(finished, model, 
     for images in (paths, map(str, paths), map(Image.open, paths), arrays, list(arrays / 255)):
         found = predictor.predict(images)
         assert [p.label for p in found] == [row["label"] for row in rows]
-        assert [p.confidence for p in found] == pytest.approx(
-            [r["confidence"] for r in rows], abs=0.03
-        )
+        for score in ("confidence", "unfamiliar"):
+            expected = pytest.approx([row[score] for row in rows], abs=0.03)
+            assert [getattr(p, score) for p in found] == expected
     for one in (paths[0], str(paths[0]), Image.open(paths[0]), arrays[0]):
         assert [p.label for p in predictor.predict(one)] == [rows[0]["label"]]
     assert predictor.predict([]) == []
