@@ -175,9 +175,9 @@ def test_clusters_that_do_not_follow_the_source_classes_are_not_taken_for_classe
     source[:, 0] += 2.5 * truth
     target[:, 0] += 2.5 * truth
     batch = torch.rand(600) < 0.5  # two tight groups, each with both classes
-    target[:, 1:5] += 5 * batch[:, None]
+    target[:, 1:5] += 2 * batch[:, None]
     found = refined_labeller(Evidence([source], truth, [target], torch.zeros(600, 2)))
-    assert accuracy(found.labels, truth) >= 0.8
+    assert accuracy(found.labels, truth) >= 0.8 > 0.65 > accuracy(found.labels, batch) > 0.35
 
 
 def test_images_beyond_the_kernel_anchors_are_labelled_as_well(monkeypatch):

@@ -46,10 +46,11 @@ def test_the_metrics_are_those_of_the_predictions(finished):
 
 def test_no_rounds_give_the_source_only_model(shapes, tmp_path):
     run_stages(tmp_path, *shapes, rounds=0, report=True)
-    weights = [
-        tmp_path / f"out/{name}/model.safetensors" for name in ("model", "pretrain/source-only")
-    ]
-    assert weights[0].read_bytes() == weights[1].read_bytes()
+    shipped, baseline = (
+        load_file(tmp_path / f"out/{name}/model.safetensors")
+        for name in ("model", "pretrain/source-only")
+    )
+    assert all(shipped[name].equal(tensor) for name, tensor in baseline.items())
     assert metrics_of(tmp_path)["accuracy"] == metrics_of(tmp_path)["source_only_accuracy"]
 
 
