@@ -21,7 +21,7 @@ class LabellerSettings(NamedTuple):
     dimensions: int = 512
     ridge: float = 0.004  # of the scores, as a share of the source's total variance
     shift: float = 1.5  # the shift's prior variance, over that seen off the classes' directions
-    trust: float = 30.0  # the target counts as this many independent images
+    trust: float = 60.0  # the target counts as this many independent images
     sizes: float = 5.0  # and the source's class sizes as this many
     coupling: float = 7.5  # the cost of labels that cut the graph; 0 leaves out the clustering
 
