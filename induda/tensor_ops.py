@@ -13,7 +13,7 @@ def class_means(points: Tensor, labels: Tensor, classes: int) -> Tensor:
 
 
 def shares_of(labels: Tensor, classes: int) -> Tensor:
-    return labels.bincount(minlength=classes) / len(labels)
+    return labels.bincount(minlength=classes).float() / len(labels)
 
 
 def sample_per_class(labels: Tensor, most: int) -> Tensor:

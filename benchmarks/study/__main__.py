@@ -24,7 +24,13 @@ from induda.labelling.unfamiliar import fit_familiarity
 from induda.review.taught import teach_count
 
 # The settings that were fitted, with the values that `held-out` chooses among
-GRID = {"coupling": (0, 4, 15), "shift": (0.5, 4), "trust": (20, 200), "sizes": (2, 15), "ridge": (0.0015, 0.01)}
+GRID = {
+    "coupling": (0, 4, 15),
+    "shift": (0.5, 4),
+    "trust": (20, 200),
+    "sizes": (2, 15),
+    "ridge": (0.0015, 0.01),
+}
 
 
 def row(*cells: object) -> None:

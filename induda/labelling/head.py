@@ -27,7 +27,7 @@ def fit_head(
     sure = support[from_target, None]
 
     softened = yt.lerp(torch.full_like(yt, 1 / classes), (1 - LEAST_WEIGHT) * (1 - sure))
-    importance = torch.full((len(xs) + len(xt),), 1 / len(xs), device=xs.device)
+    importance = xs.new_full((len(xs) + len(xt),), 1 / len(xs))
     importance[len(xs) :] = TARGET_WEIGHT / len(xt)
     both = torch.cat([xs, xt])
     weight, bias = ridge(both, torch.cat([ys, softened]), importance, PENALTY / both.shape[1])

@@ -123,7 +123,7 @@ def _renamed(space: Space, untaught: Tensor, support: Tensor) -> Space:
     from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
 
     rows = space.taught >= 0
-    votes = RENAMING_COST * torch.eye(len(space.shares), device=support.device)
+    votes = torch.full_like(space.shares, RENAMING_COST).diag()
     votes.index_put_((untaught[rows].argmax(1), space.taught[rows]), support[rows] ** 4, True)
     names = space.labels.new_tensor(linear_sum_assignment(votes.cpu().numpy(), maximize=True)[1])
     return space._replace(labels=names[space.labels], shares=space.shares[names.argsort()])

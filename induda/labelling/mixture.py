@@ -15,6 +15,7 @@ from induda.labelling.space import BLOCK, SAMPLE, LabellerSettings, Space
 from induda.tensor_ops import class_means, join_blocks, sample_per_class, shares_of
 
 STEPS = 30
+FREE_SHIFT_COST = 0.06  # in log-likelihood of a score: what a shift beyond the prior must gain
 MOST_COMPONENTS = 1000
 ISOTROPY = 0.004  # of the total variance, in every direction
 
@@ -29,7 +30,7 @@ class Scores(NamedTuple):
 
 def ridge_scores(space: Space, ridge: float) -> Scores:
     x, means, classes = space.source, space.means, len(space.shares)
-    identity = torch.eye(x.shape[1], device=x.device)
+    identity = x.new_ones(x.shape[1]).diag()
     covariance = x.T @ x / len(x)
     variance = covariance.trace() + 1e-9
     inverse = torch.linalg.inv(covariance + ridge * variance * identity)
@@ -52,8 +53,18 @@ def ridge_scores(space: Space, ridge: float) -> Scores:
 
 
 def mixture_posterior(space: Space, settings: LabellerSettings) -> Tensor:
-    """Each target image's class probabilities (N, C), with the model fitted by EM."""
-    scores, classes = ridge_scores(space, settings.ridge), len(space.shares)
+    """Each target image's class probabilities (N, C)."""
+    scores = ridge_scores(space, settings.ridge)
+    usual, likelihood = _fit(space, scores, settings, settings.shift * scores.shift_variance)
+    free, free_likelihood = _fit(space, scores, settings, None)
+    return free if free_likelihood > likelihood + FREE_SHIFT_COST else usual
+
+
+def _fit(
+    space: Space, scores: Scores, settings: LabellerSettings, shift_variance: Tensor | None
+) -> tuple[Tensor, float]:
+    """By EM: the posterior, and the log-likelihood of a score. With no variance, any shift goes."""
+    classes = len(space.shares)
     means = class_means(scores.source, space.labels, classes)
     noise = spread = (scores.source - means[space.labels]).square().mean() + 1e-6
     chosen = sample_per_class(space.labels, MOST_COMPONENTS)
@@ -61,29 +72,34 @@ def mixture_posterior(space: Space, settings: LabellerSettings) -> Tensor:
     counts = shares_of(labels, classes).clamp(min=1e-9)
 
     sample = scores.target[:SAMPLE]
-    sizes, shift = space.shares, torch.zeros_like(sample[0])
+    sizes, shift = space.shares, sample.mean(0) * (shift_variance is None)
     variances = [part.var(0, correction=0).sum() + 1e-9 for part in (sample, scores.source)]
     contrast = (variances[0] / variances[1]).sqrt().clamp(0.05, 1)
 
     def assign(points: Tensor, taught: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """To the classes; to the components; and the squared distances from those."""
+        """To the classes; the logits of the components; and the squared distances from those."""
         squared = torch.cdist(points - shift, contrast * components).square()
         logits = (sizes / counts).log()[labels] - squared / (2 * noise)
         ruled_out = (taught[:, None] >= 0) & (taught[:, None] != labels)
-        weights = logits.masked_fill(ruled_out, -1e30).softmax(1)
-        by_class = weights.new_zeros(len(points), classes).index_add_(1, labels, weights)
-        return by_class, weights, squared
+        logits = logits.masked_fill(ruled_out, -1e30)
+        by_class = logits.new_zeros(len(points), classes).index_add_(1, labels, logits.softmax(1))
+        return by_class, logits, squared
 
     for _ in range(STEPS):
-        by_class, weights, squared = assign(sample, space.taught[:SAMPLE])
+        by_class, logits, squared = assign(sample, space.taught[:SAMPLE])
         sizes = settings.trust * by_class.mean(0) + settings.sizes * space.shares
         sizes = sizes / sizes.sum()
+        weights = logits.softmax(1)
         expected = weights @ components
-        allowed = settings.trust * settings.shift * scores.shift_variance
-        shift = allowed / (allowed + noise) * (sample - contrast * expected).mean(0)
+        shift = (sample - contrast * expected).mean(0)
+        if shift_variance is not None:
+            shift = shift * shift_variance / (shift_variance + noise / settings.trust)
         energy = (weights @ components.square().sum(1)).sum() + 1e-9
         contrast = (((sample - shift) * expected).sum() / energy).clamp(0.05, 1.2)
         noise = ((weights * squared).sum() / sample.numel()).clamp(min=0.1 * spread)
 
+    likelihood = logits.logsumexp(1).mean() / (classes - 1) - noise.log() / 2
     blocks = zip(scores.target.split(BLOCK), space.taught.split(BLOCK), strict=True)
-    return join_blocks((assign(*block)[:1] for block in blocks), len(space.target))[0]
+    return join_blocks((assign(*block)[:1] for block in blocks), len(space.target))[0], float(
+        likelihood
+    )

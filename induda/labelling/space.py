@@ -52,7 +52,7 @@ def shared_space(
     chosen = sample_per_class(labels, MOST_SOURCE_IMAGES)
     xs = _joined(source, chosen)
     origin = xs.mean(0)
-    axes = torch.eye(xs.shape[1], device=xs.device)
+    axes = xs.new_ones(xs.shape[1]).diag()
     if xs.shape[1] > most:
         both = torch.cat([xs[:SAMPLE], _joined(target, slice(SAMPLE))]) - origin
         axes = torch.svd_lowrank(both, min(most, len(both)), niter=2)[2]

@@ -26,7 +26,9 @@ def fit_familiarity(source: Tensor, labels: Tensor, target: Tensor, taught: Tens
 
     # The evidence for each class, with the target's mean moved onto the source's. The classes
     # count equally, or a rare one's images would all seem unfamiliar
-    weight, bias = ridge(xs, F.one_hot(ys, classes).float(), 1 / ys.bincount()[ys], SOURCE_PENALTY)
+    weight, bias = ridge(
+        xs, F.one_hot(ys, classes).float(), 1 / ys.bincount()[ys].float(), SOURCE_PENALTY
+    )
     bias = bias + weight @ (xs.mean(0) - xt.mean(0))
     evidence = F.linear(xt, weight, bias).amax(1)
     typical = evidence.median().clamp(min=1e-6)

@@ -153,6 +153,27 @@ def test_the_mixture_tells_a_shift_from_a_change_of_class_sizes(sizes, shift):
     assert accuracy(refined_labeller(evidence).labels, truth) >= 0.88
 
 
+@pytest.mark.parametrize("classes", [2, 3, 6])
+def test_a_shift_that_carries_one_class_onto_another_is_undone(classes):
+    torch.manual_seed(0)
+    centres, truth = torch.randn(classes, 40), torch.arange(600) % classes
+    source, target = centres[truth] + torch.randn(2, 600, 40)
+    moved = Evidence([source], truth, [target + centres[0] - centres[1]], torch.empty(0))
+    assert accuracy(refined_labeller(moved).labels, truth) >= 0.97
+
+
+def test_the_callers_default_dtype_changes_nothing():
+    evidence, _ = shifted_domains([20] * 3)
+    expected = refined_labeller(evidence).labels
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = refined_labeller(evidence)
+        fit_head(*evidence.source, evidence.labels, *evidence.target, found.labels, found.support)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert found.labels.equal(expected)
+
+
 def test_the_source_scores_are_those_of_fits_that_left_each_image_out():
     evidence, _ = overlapping([5, 5], 0.0)
     space = space_of(
