@@ -32,7 +32,9 @@ def neighbour_graph(points: Tensor) -> Tensor:
     cosines, others = nearest_neighbours(F.normalize(points - points.mean(0)), NEIGHBOURS)
     own = torch.arange(len(points), device=points.device)[:, None].expand_as(others)
     mutual = (others[others] == own[..., None]).any(-1)  # such an edge is listed from both ends
-    weights = (cosines.clamp(min=0) ** 3 * torch.where(mutual, 0.5, ONE_SIDED_WEIGHT)).flatten()
+    weights = (
+        cosines.clamp(min=0) ** 3 * torch.where(mutual, 0.5, ONE_SIDED_WEIGHT).float()
+    ).flatten()
     rows, columns = torch.cat([own, others]).flatten(), torch.cat([others, own]).flatten()
     weights = weights.repeat(2)
     scale = points.new_zeros(len(points)).index_add_(0, rows, weights).clamp(min=1e-9).rsqrt()
