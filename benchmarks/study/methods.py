@@ -72,7 +72,10 @@ def skada(task: Task, name: str) -> Tensor:
     in_source = np.arange(len(x)) < len(labels)
     masked, domains = np.resize(labels, len(x)), np.where(in_source, 1, -2)
     masked[~in_source] = -1
-    pipeline = skada.make_da_pipeline(getattr(skada, f"{name}Adapter")(), LogisticRegression())
+    smaller = min(len(labels), len(x) - len(labels), x.shape[1])
+    options = {"n_components": min(32, smaller)} if name == "SubspaceAlignment" else {}
+    adapter = getattr(skada, f"{name}Adapter")(**options)
+    pipeline = skada.make_da_pipeline(adapter, LogisticRegression())
     with warnings.catch_warnings(action="ignore"):
         pipeline.fit(x, masked, sample_domain=domains)
         return torch.tensor(pipeline.predict(x[~in_source], sample_domain=domains[~in_source]))

@@ -101,7 +101,7 @@ def _least_energy(
     def energy(proposal: Tensor) -> float:
         labels = proposal.argmax(1)
         misfit = -(posterior.gather(1, labels[:, None]) + 1e-9).log().mean()
-        sizes = (labels.bincount(minlength=classes) + 1) / (len(labels) + classes)
+        sizes = (labels.bincount(minlength=classes) + 1.0).float() / (len(labels) + classes)
         size_change = -float(space.shares @ sizes.log())
         return float(misfit) + coupling * (cut(space.graph, labels) + SIZE_COST * size_change)
 

@@ -57,7 +57,10 @@ def mixture_posterior(space: Space, settings: LabellerSettings) -> Tensor:
     scores = ridge_scores(space, settings.ridge)
     usual, likelihood = _fit(space, scores, settings, settings.shift * scores.shift_variance)
     free, free_likelihood = _fit(space, scores, settings, None)
-    return free if free_likelihood > likelihood + FREE_SHIFT_COST else usual
+    # A free shift must explain a change of sizes away, not make one: it can fit by collapsing
+    change, free_change = ((p.mean(0) - space.shares).abs().sum() for p in (usual, free))
+    is_better = free_likelihood > likelihood + FREE_SHIFT_COST and free_change < change
+    return free if is_better else usual
 
 
 def _fit(

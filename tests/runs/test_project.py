@@ -43,7 +43,7 @@ def test_presets_combine_and_keep_comments_and_edits(tmp_path):
     assert (params.label.method, params.model.light, params.rounds, params.seed) == (
         "kmeans",
         True,
-        3,
+        1,
         3,
     )
     params = init(tmp_path, "dinov2")

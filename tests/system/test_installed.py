@@ -56,12 +56,14 @@ def test_the_guide_runs_inside_someones_repository_without_a_git_identity(
     # The small network stands in for SigLIP 2, which would take minutes
     quick = shlex.join(["--preset", "demo", *QUICK_OPTIONS])
     script = re.sub(r"^induda adapt .*", rf"\g<0> {quick}", script, flags=re.MULTILINE)
+    (tmp_path / "answers.csv").write_text("path,label\n0-0.png,bar\n")
+    script = script.replace("~/Downloads/labels.csv", "answers.csv")
     output = command("bash", "-e", "-c", script, cwd=tmp_path, env=environment)
     assert re.search(r"\[baseline\] .* 0\.5 ", output), (
         output
     )  # its scores, beside the experiment's
     assert "Ran experiment" in output and "onnxruntime's probabilities" in output
-    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 31
+    assert len((tmp_path / "predicted.csv").read_text().splitlines()) == 31
     for python in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
         shutil.copy(tmp_path / "later/0-0.png", tmp_path / "photo.jpg")
         assert "bar" in command("python", "-c", python, cwd=tmp_path, env=environment)
