@@ -62,7 +62,7 @@ def test_the_guide_runs_inside_someones_repository_without_a_git_identity(
     assert re.search(r"\[baseline\] .* 0\.5 ", output), (
         output
     )  # its scores, beside the experiment's
-    assert "Ran experiment" in output and "onnxruntime's probabilities" in output
+    assert "Ran experiment" in output and "onnxruntime's results" in output
     assert len((tmp_path / "predicted.csv").read_text().splitlines()) == 31
     for python in re.findall(r"```python\n(.*?)```", guide, re.DOTALL):
         shutil.copy(tmp_path / "later/0-0.png", tmp_path / "photo.jpg")
