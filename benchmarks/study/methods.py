@@ -83,7 +83,7 @@ def skada(task: Task, name: str) -> Tensor:
 
 RIVALS: dict[str, Method] = {"Source only": source_only, "Centred": centred} | {
     f"SKADA {name}": partial(skada, name=name)
-    for name in ("CORAL", "SubspaceAlignment", "LinearOTMapping", "OTMapping")
+    for name in ("CORAL", "SubspaceAlignment", "OTMapping")
 }
 
 ABLATIONS: dict[str, Method] = {
