@@ -1,7 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,8 +40,12 @@ Force = Annotated[
 Model = Annotated[Path, typer.Argument(help="A model folder, such as out/model.")]
 
 
-def _given(**values: str | None) -> dict[str, str]:
-    return {key: value for key, value in values.items() if value is not None}
+def _given(assignments: list[str] | None, **options: str | None) -> dict[str, Any]:
+    """The values for params.yaml: the options that were named, and then `--set`."""
+    from induda.project.settings import parse_assignments
+
+    named = {key: value for key, value in options.items() if value is not None}
+    return named | parse_assignments(assignments or [])
 
 
 def _show_version(wanted: bool) -> None:
@@ -74,11 +78,8 @@ def adapt(
 ) -> None:
     """The whole job: make a project, run it, and say how it went."""
     from induda.cli.run import adapt
-    from induda.project.settings import parse_assignments
 
-    values = _given(source=source, target=target, labels=labels) | parse_assignments(
-        assignments or []
-    )
+    values = _given(assignments, source=source, target=target, labels=labels)
     raise typer.Exit(adapt(folder and folder.expanduser(), presets or [], values))
 
 
@@ -93,11 +94,8 @@ def init(
 ) -> None:
     """Make or update a project folder, in which `dvc repro` and `dvc exp run` work."""
     from induda.project.create import initialised
-    from induda.project.settings import parse_assignments
 
-    values = _given(source=source, target=target, labels=labels) | parse_assignments(
-        assignments or []
-    )
+    values = _given(assignments, source=source, target=target, labels=labels)
     with initialised(folder.expanduser(), presets or [], values) as params:
         say(f"{params.source} > {params.target}, on {params.backbone}")
         say(f"Ready. In {folder.absolute()}, run `induda run` or `dvc repro`.", "green")
