@@ -21,6 +21,7 @@ stages:
       deps: [out/plan/code/split, out/plan/size.json, 'out/plan/${item}.parquet']
       outs:
         - out/${item}/images.safetensors
+        - out/${item}/second.safetensors
         - out/${item}/hashes.json
         - out/${item}/index.parquet
 
@@ -30,6 +31,7 @@ stages:
       - out/plan/code/pretrain
       - out/plan/weights.json
       - out/source/images.safetensors
+      - out/source/second.safetensors
       - out/source/index.parquet
     params: [backbone, image_size, seed, model, pretrain]
     outs: [out/pretrain]
@@ -44,7 +46,11 @@ stages:
   # out/plan/{target,labels}.parquet and out/target/index.parquet. Taught labels come by content hash.
   embed:
     cmd: python3 -P -m induda.stages.embed
-    deps: [out/plan/code/embed, out/pretrain, out/target/images.safetensors]
+    deps:
+      - out/plan/code/embed
+      - out/pretrain
+      - out/target/images.safetensors
+      - out/target/second.safetensors
     params: [seed]
     outs: [out/embed, out/round-0/labels, out/round-0/flow, out/round-0/align]
 

@@ -70,7 +70,7 @@ def explain(fault: Exception) -> IndudaError | None:
     if getattr(fault, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "no space left" in text:
         return IndudaError(
             "the disk is full. Free some space or lower `image_size`, and run the same command "
-            "again. Earlier runs lie in .dvc/cache, and the manual says how to drop them."
+            "again. `induda clean` drops what earlier runs left."
         )
     if isinstance(fault, MemoryError) or re.search("out of memory|t allocate memory", text):
         return IndudaError(

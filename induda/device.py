@@ -57,15 +57,16 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and allowed and torch.cpu._is_avx512_bf16_supported()
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(device: torch.device, kind: torch.dtype) -> torch.autocast:
     # No cache of cast weights: a CUDA graph would replay stale ones
-    kind = "cuda" if device.type == "cuda" else "cpu"
-    return torch.autocast(kind, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
+    is_low = kind != torch.float32
+    place = "cuda" if device.type == "cuda" else "cpu"
+    return torch.autocast(place, kind if is_low else None, is_low, cache_enabled=False)
 
 
 def inference_batch(device: torch.device, side: int) -> int:
     """Images at a time: on a CPU, few enough that the activations stay in its cache."""
-    at_224 = 128 if device.type == "cuda" else 16
+    at_224 = 128 if device.type == "cuda" else 8
     return min(512, max(1, at_224 * 224**2 // side**2))
 
 

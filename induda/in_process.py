@@ -4,11 +4,12 @@ import json
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import nn
@@ -42,7 +43,7 @@ from induda.review.sheet import write_sheet
 from induda.review.taught import taught_numbers
 from induda.scoring import evaluate
 from induda.storage.files import write_json, write_text
-from induda.storage.rows import Rows, write_rows
+from induda.storage.rows import Rows, write_images
 from induda.storage.tables import write_table
 from induda.threads import in_threads
 from induda.training.feed import StoredImages
@@ -108,10 +109,10 @@ def adapt_in_process(
         torch.inference_mode(False),
         torch.autocast(device.type, enabled=False),
     ):
-        size = config.stored_size
-        source_images, source = store_domain(source, listed_source, "source", size, Path(scratch))
+        sizes = config.stored_sizes
+        source_images, source = store_domain(source, listed_source, "source", sizes, Path(scratch))
         classes = source_classes(source, config.source)
-        target_images, target = store_domain(target, listed_target, "target", size, Path(scratch))
+        target_images, target = store_domain(target, listed_target, "target", sizes, Path(scratch))
         for note in content_notes(source, target, classes):
             warnings.warn(note, stacklevel=3)
         numbers = {name: number for number, name in enumerate(classes)}
@@ -148,41 +149,47 @@ def configure(presets: Sequence[str], values: Mapping[str, Any]) -> RunConfig:
 
 
 def store_domain(
-    domain: Any, listed: list[Entry], role: str, size: int, folder: Path
+    domain: Any, listed: list[Entry], role: str, sizes: list[int], folder: Path
 ) -> tuple[StoredImages, list[Entry]]:
     """A domain's pixels on disk, in order of content hash, and its entries in that order."""
-    stored, info = StoredImages(folder / role, folder / f"{role}-trunk"), dict[str, Any]()
-    with write_rows(stored.pixels, "images", info) as append:
+    stored = StoredImages(*(folder / f"{role}-{part}" for part in StoredImages._fields))
+    info: dict[str, Any] = {}
+    with write_images(stored.pixels, stored.second, info) as keep:
         if listed:
-            spec = os.fspath(domain)
-            decoded = decode_all(listed, spec, role, size, lambda pixels: append(pixels[None]))
+            decoded = decode_all(listed, os.fspath(domain), role, sizes, keep)
         else:
-            decoded = _decode_in_memory(domain, role, size, folder / "unsorted")
-            unsorted = Rows(folder / "unsorted")
+            files = folder / "unsorted", folder / "unsorted-second"
+            with write_images(*files) as keep_unsorted:
+                decoded = _decode_in_memory(domain, role, sizes, keep_unsorted)
+            unsorted = [Rows(file) for file in files[: len(sizes)]]
             for entry in decoded.entries:
-                append(unsorted.take([int(entry.path)]))
-            unsorted.path.unlink()
+                keep([rows.take([int(entry.path)])[0] for rows in unsorted])
+            for file in files:
+                file.unlink()
         info["ranges"] = decoded.ranges
     for note in decoded.notes:
         warnings.warn(note, stacklevel=4)
     return stored, decoded.entries
 
 
-def _decode_in_memory(domain: Any, role: str, size: int, file: Path) -> Decoded:
-    """Writes the pixels in the order given. Each entry's `path` is its position there."""
+def _decode_in_memory(
+    domain: Any, role: str, sizes: list[int], keep: Callable[[list[np.ndarray]], object]
+) -> Decoded:
+    """Keeps the pixels in the order given. Each entry's `path` is its position there."""
     images, labels = domain, None
     if isinstance(domain, tuple) and len(domain) == 2:
         images, labels = domain[0], None if domain[1] is None else list(domain[1])
     images = list(images) if isinstance(images, Iterator) else images  # it may be read twice
     ranges = DomainRanges(lambda: (measure(image) for image, _ in one_by_one(images)))
     hashes, paired, blank = [], [], []
-    with write_rows(file, "images") as append:
-        decoded = in_threads(lambda x: (pixels_of(x[0], size, ranges), x[1]), one_by_one(images))
-        for position, (pixels, label) in enumerate(decoded):
-            append(pixels[None])
-            hashes.append(content_hash(pixels.tobytes()))
-            paired.append(label)
-            blank += [str(position)] * is_blank(pixels)
+    decoded = in_threads(
+        lambda x: ([pixels_of(x[0], size, ranges) for size in sizes], x[1]), one_by_one(images)
+    )
+    for position, (pixels, label) in enumerate(decoded):
+        keep(pixels)
+        hashes.append(content_hash(pixels[0].tobytes()))
+        paired.append(label)
+        blank += [str(position)] * is_blank(pixels[0])
     labels = paired if labels is None else labels
     if not hashes or len(labels) != len(hashes):
         raise InputError(f"the {role} has {len(hashes)} images and {len(labels)} labels.")

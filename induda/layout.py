@@ -6,7 +6,8 @@ PROJECT_MARK = ".induda"  # a file in each folder that `induda init` made
 PARAMS = Path("params.yaml")
 OUT = Path("out")
 KEPT_LABELS = Path("labels")  # copies of those that were filled in under out/
-RUN_CACHE = Path(".dvc/cache/runs")
+CACHE = Path(".dvc/cache")
+RUN_CACHE = CACHE / "runs"
 
 DOWNLOADED = OUT / "downloaded"  # it only puts `plan` after `download`
 PLAN = OUT / "plan"
@@ -44,6 +45,10 @@ def manifest(role: str) -> Path:
 
 def images(role: str) -> Path:
     return OUT / role / "images.safetensors"
+
+
+def second_images(role: str) -> Path:
+    return OUT / role / "second.safetensors"
 
 
 def hashes(role: str) -> Path:

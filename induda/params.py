@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from induda.models.traits import traits_of
+from induda.models.traits import stored_side, traits_of
 
 
 def _piece(*built_in: str) -> Meta:
@@ -19,6 +19,7 @@ def _piece(*built_in: str) -> Meta:
     )
 
 
+_COLOURS = Meta(min_length=3, max_length=3)
 Auto = Literal["auto"]
 Text = Annotated[str, Meta(min_length=1)]
 Share = Annotated[float, Meta(gt=0, le=1)]
@@ -26,6 +27,7 @@ Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Rate = Annotated[float, Meta(gt=0, le=1e6)]
 Steps = Annotated[int, Meta(ge=0, le=1_000_000)]
 Count = Annotated[int, Meta(ge=1, le=1000)]
+Side = Annotated[int, Meta(ge=8, le=1024)]
 Distance = Annotated[str, _piece("cdd", "l2")]
 
 
@@ -38,6 +40,9 @@ class ModelParams(Section, frozen=True):
     train_blocks: Count | Auto
     flip: bool | Auto
     second_backbone: Text | None
+    resize: Side | Auto
+    mean: Annotated[list[Annotated[float, Meta(ge=0, le=1)]], _COLOURS] | Auto
+    std: Annotated[list[Share], _COLOURS] | Auto
 
 
 class PretrainParams(Section, frozen=True):
@@ -53,7 +58,12 @@ class LabelParams(Section, frozen=True):
 
 class BatchParams(Section, frozen=True):
     classes: Annotated[int, Meta(ge=2, le=100)]
-    per_class: Annotated[int, Meta(ge=1, le=100)]
+    per_class: Annotated[int, Meta(ge=1, le=100)] | Auto
+
+    def shape(self, all_classes: int) -> tuple[int, int]:
+        """Classes, and images of each. `auto` keeps a batch of few classes large enough."""
+        filled = max(3, 30 // min(self.classes, all_classes))
+        return self.classes, filled if self.per_class == "auto" else self.per_class
 
 
 class FlowParams(Section, frozen=True):
@@ -75,6 +85,7 @@ class AlignParams(Section, frozen=True):
     pseudo_weight: Weight
     augment: Literal["auto", "photo", "paper", "digits"]
     steps: Steps
+    optimiser: Literal["auto", "sgd", "adamw"]
     lr: Rate | Auto
     head_lr: Rate | Auto
 
@@ -94,7 +105,7 @@ class RunConfig(Section, frozen=True):
     labels: Text | None
     backbone: Text
     weights: Text | None
-    image_size: Annotated[int, Meta(ge=8, le=1024)] | Auto
+    image_size: Side | Auto
     seed: Annotated[int, Meta(ge=0)]
     rounds: Annotated[int, Meta(ge=0, le=100)]
     tau_frac: Share
@@ -115,6 +126,13 @@ class RunConfig(Section, frozen=True):
 
     @property
     def stored_size(self) -> int:
-        """Side of a stored image, whose centre is the input: 256 for 224."""
-        whole = self.input_size <= 32 or not traits_of(self.backbone).cropped
-        return self.input_size if whole else self.input_size * 8 // 7
+        """Side of a stored image, whose centre is the input."""
+        usual = stored_side(self.backbone, self.input_size)
+        return usual if self.model.resize == "auto" else self.model.resize
+
+    @property
+    def stored_sizes(self) -> list[int]:
+        """With the second backbone's, where that is another."""
+        second = self.model.second_backbone
+        own = stored_side(second, traits_of(second).size) if second else self.stored_size
+        return list(dict.fromkeys([self.stored_size, own]))

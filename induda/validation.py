@@ -21,7 +21,6 @@ TEMPLATE = Path(__file__).parent / "project" / "template"
 _IGNORED_WITH = {
     "flow.blocks": ("flow.kind", "doublemap"),
     "align.noise": ("align.loss", "can"),
-    "model.second_backbone": ("label.method", "kmeans"),
 }
 
 
@@ -58,6 +57,11 @@ def validate(values: Any) -> RunConfig:
         raise InputError(
             f"parameter `rounds` is {config.rounds}, and `previous` has only "
             f"{len(config.previous)} entries. Run `induda init . --set rounds={config.rounds}`."
+        )
+    if config.stored_size < config.input_size:
+        raise InputError(
+            f"parameter `model.resize` is {config.stored_size}, which is less than the "
+            f"`image_size` of {config.input_size}."
         )
     given, default = flattened(values), flattened(defaults())
     for key, (other, value) in _IGNORED_WITH.items():

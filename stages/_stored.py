@@ -14,8 +14,10 @@ from induda.storage.tensors import read_tensors
 from induda.training.feed import StoredImages
 from induda.training.state import Frozen, PseudoLabels, Views
 
-SOURCE = StoredImages(layout.images("source"), layout.PRETRAIN / layout.TRUNK)
-TARGET = StoredImages(layout.images("target"), layout.EMBED / layout.TRUNK)
+SOURCE, TARGET = (
+    StoredImages(layout.images(role), layout.second_images(role), folder / layout.TRUNK)
+    for role, folder in (("source", layout.PRETRAIN), ("target", layout.EMBED))
+)
 
 
 def masks() -> Tensor:

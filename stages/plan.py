@@ -49,7 +49,7 @@ def stage(config: RunConfig) -> str:
     write_entries(layout.manifest("target"), target)
     save_labels(layout.PLAN_LABELS, labels)
     write_json(layout.PLAN_TAUGHT, taught_of(labels))
-    write_json(layout.PLAN_SIZE, config.stored_size)
+    write_json(layout.PLAN_SIZE, config.stored_sizes)
     write_json(layout.PLAN_WEIGHTS, local_weights_hash(config.weights))
     for round_ in config.previous:
         write_text(layout.PLAN_ROUNDS / round_, "on" if int(round_) <= config.rounds else "off")

@@ -12,7 +12,7 @@ from induda.data.survey import decode_all
 from induda.params import RunConfig
 from induda.stages._run import run
 from induda.storage.files import read_json, write_json
-from induda.storage.rows import write_rows
+from induda.storage.rows import write_images
 
 
 def stage(config: RunConfig, role: str) -> str:
@@ -21,10 +21,10 @@ def stage(config: RunConfig, role: str) -> str:
     entries, _ = read_entries(layout.manifest(role))
     entries = [entry._replace(file=files.get(entry.path, "")) for entry in entries]
 
-    size = read_json(layout.PLAN_SIZE)
+    sizes = read_json(layout.PLAN_SIZE)
     info: dict[str, object] = {}
-    with write_rows(layout.images(role), "images", info) as append:
-        kept, ranges, notes = decode_all(entries, spec, role, size, lambda x: append(x[None]))
+    with write_images(layout.images(role), layout.second_images(role), info) as keep:
+        kept, ranges, notes = decode_all(entries, spec, role, sizes, keep)
         if ranges:
             info["ranges"] = ranges
     classes = {"classes": source_classes(kept, spec)} if role == "source" else {}
@@ -33,7 +33,8 @@ def stage(config: RunConfig, role: str) -> str:
 
     for note in notes:
         warn(note)
-    return f"{len(kept)} images at {size} x {size}" + (f", {describe(ranges)}" if ranges else "")
+    shown = " and ".join(f"{size} x {size}" for size in sizes)
+    return f"{len(kept)} images at {shown}" + (f", {describe(ranges)}" if ranges else "")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ Presets = Annotated[
     typer.Option(
         "--preset",
         metavar="NAME",
-        help="siglip2 (the default), dinov2, resnet50, paper, demo or light. May be repeated.",
+        help="siglip2 (the default), small, dinov2, resnet50, paper, demo or light. Repeatable.",
     ),
 ]
 Assignments = Annotated[
@@ -148,13 +148,26 @@ def predict(
 @app.command()
 def export(
     model: Model,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="An .onnx or .safetensors file.")],
     force: Force = False,
 ) -> None:
-    """Write one self-contained ONNX file, and check it against torch."""
+    """Write one self-contained ONNX file, or a state dict for timm, and check it."""
     from induda.cli.export import export
 
     export(model.expanduser(), output.expanduser(), force)
+
+
+@app.command()
+def clean(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project folder.")] = Path(),
+    embeddings: Annotated[
+        bool, typer.Option("--embeddings", help="Also forget all projects' remembered embeddings.")
+    ] = False,
+) -> None:
+    """Free the disk space that earlier settings left. Current and committed results stay."""
+    from induda.cli.clean import clean
+
+    clean(folder.expanduser(), embeddings)
 
 
 @app.command()

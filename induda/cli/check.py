@@ -16,7 +16,7 @@ def check(source_spec: str, target_spec: str | None) -> None:
     notes = []
 
     def decoded(entries: list[Entry], spec: str, role: str) -> list[Entry]:
-        found = decode_all(entries, spec, role, _SIZE, keep=lambda pixels: None)
+        found = decode_all(entries, spec, role, [_SIZE], keep=lambda pixels: None)
         notes.extend(count_notes(spec, entries) + found.notes)
         if found.ranges:
             say(f"The {role}'s values: {describe(found.ranges)}")

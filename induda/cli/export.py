@@ -1,4 +1,4 @@
-"""`induda export`: one ONNX file with the crop, the normalisation and the class names inside."""
+"""`induda export`: a self-contained ONNX file, or a state dict that plain timm loads."""
 
 import importlib.util
 import json
@@ -6,14 +6,19 @@ import logging
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import torch
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from induda.cli.outputs import own_output, require_replaceable
 from induda.console import say
 from induda.errors import IndudaError, InputError
+from induda.models.backbones import size_options
 from induda.models.classifier import Classifier
+from induda.models.traits import traits_of
 from induda.predictor import model_folder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its own switch comes after its first event
@@ -35,23 +40,59 @@ class _Exported(nn.Module):
 
 
 def export(folder: Path, output: Path, force: bool = False) -> None:
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"{output} must end in .onnx.")
+    write = {".onnx": _write_onnx, ".safetensors": _write_state_dict}.get(output.suffix.lower())
+    if write is None:
+        raise InputError(f"{output} must end in .onnx or .safetensors.")
     require_replaceable(output, force)
+    model = Classifier.load(model_folder(folder), torch.device("cpu")).requires_grad_(False)
+    # Smooth like photographs, to which a model answers less evenly than to noise
+    coarse = torch.rand(5, 3, 6, 6, generator=torch.Generator().manual_seed(0))
+    samples = nn.functional.interpolate(coarse, model.config.preprocessing.resize, mode="bilinear")
+    write(model.to(memory_format=torch.contiguous_format), samples, output, force)
+
+
+@torch.no_grad()
+def _write_state_dict(model: Classifier, samples: Tensor, output: Path, force: bool) -> None:
+    name, classes, steps = model.config.backbone, model.config.classes, model.config.preprocessing
+    if not traits_of(name).pretrained:
+        raise InputError(f"{name} is no timm model. Export it to an .onnx file.")
+    import timm
+
+    options = {"num_classes": len(classes), **size_options(name, steps.crop)}
+    network: Any = timm.create_model(name, **options).eval()
+    state = network.state_dict() | model.backbone.state_dict()
+    # What the backbone lacks is the classifier. A distilled model has two, and averages them
+    for key in state.keys() - model.backbone.state_dict().keys():
+        ours = model.head.bias if key.endswith(".bias") else model.head.weight * model.scale
+        if ours.numel() == state[key].numel():
+            state[key] = ours.reshape(state[key].shape)
+    described = {"backbone": name, "classes": json.dumps(classes)}
+    described["preprocessing"] = msgspec.json.encode(steps).decode()
+
+    with own_output(output, force) as partial:
+        partial.write_bytes(save({key: t.clone() for key, t in state.items()}, described))
+        network.load_state_dict(load_file(partial), strict=False)
+        pixels = model.crop(samples)
+        theirs = network((pixels - model.mean) / model.std).softmax(1)
+        if not (theirs - model(pixels).softmax(1)).abs().max() <= TOLERANCE:
+            raise IndudaError(f"timm's head for {name} is not a plain one. Export to .onnx.")
+    arguments = ", ".join(f"{key}={value}" for key, value in options.items())
+    say(f"Wrote {output}, with the class names in its metadata. To load it:")
+    say(f"    timm.create_model({name!r}, {arguments}, checkpoint_path={str(output)!r}).eval()")
+    say(
+        f"Squash images to {steps.resize} x {steps.resize}, keep the central {steps.crop}, and "
+        f"normalise by the mean {steps.mean} and the deviation {steps.std}."
+    )
+
+
+def _write_onnx(model: Classifier, samples: Tensor, output: Path, force: bool) -> None:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError(
             "export needs the `onnx` extra: `pip install onnx onnxruntime onnxscript`."
         )
-    model = Classifier.load(model_folder(folder), torch.device("cpu")).to(
-        memory_format=torch.contiguous_format
-    )
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
-        raise InputError(f"{folder} is above 2 GB, which is the most that one ONNX file can hold.")
-    network = _Exported(model).eval().requires_grad_(False)
-    side = model.config.preprocessing.resize
-    # Smooth like photographs, to which a model answers less evenly than to noise
-    coarse = torch.rand(5, 3, 6, 6, generator=torch.Generator().manual_seed(0))
-    samples = nn.functional.interpolate(coarse, side, mode="bilinear")
+        raise InputError("the model is above 2 GB, which is the most that one ONNX file can hold.")
+    network, side = _Exported(model).eval(), model.config.preprocessing.resize
 
     outputs = ["probabilities", *(["unfamiliar"] if model.familiarity else [])]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from induda import layout
+from induda.cli.clean import leftover_note
 from induda.console import say
 from induda.data.survey import survey
 from induda.project.create import bring_up_to_date, initialised
@@ -60,4 +61,6 @@ def _reproduce(folder: Path) -> int:
     if (folder / layout.REVIEW_PAGE).exists():  # an edited dvc.yaml may lack that stage
         say(f"Review:      {folder / layout.REVIEW_PAGE}")
         say("Label its images to measure and improve the model, then run again with --labels FILE.")
+    if note := leftover_note(folder):
+        say(note)
     return 0

@@ -55,15 +55,19 @@ class Decoded(NamedTuple):
 
 
 def decode_all(
-    entries: list[Entry], spec: str, role: str, size: int, keep: Callable[["np.ndarray"], object]
+    entries: list[Entry],
+    spec: str,
+    role: str,
+    sizes: list[int],
+    keep: Callable[[list["np.ndarray"]], object],
 ) -> Decoded:
-    """Hand the pixels of each usable image of a domain to `keep`."""
+    """Hand the pixels of each usable image of a domain to `keep`, at each of the `sizes`."""
     from induda.data.decode import decode, measure, own_pillow_settings, read_bytes
     from induda.data.pixels import Unreadable, is_blank
 
     ranges = DomainRanges(lambda: in_threads(measure, (e.file for e in usable(entries))))
 
-    def read(entry: Entry) -> tuple[Entry, "np.ndarray | None"]:
+    def read(entry: Entry) -> tuple[Entry, list["np.ndarray"] | None]:
         if entry.problem:
             return entry, None
         try:
@@ -73,7 +77,7 @@ def decode_all(
         if content_hash(content) != entry.hash:
             raise IndudaError(f"{entry.path} changed during the run. Run the same command again.")
         try:
-            return entry, decode(content, entry.path, size, ranges)
+            return entry, [decode(content, entry.path, size, ranges) for size in sizes]
         except Unreadable as fault:
             return entry._replace(problem=str(fault)), None
 
@@ -82,7 +86,7 @@ def decode_all(
         for entry, pixels in in_threads(read, entries):
             if pixels is not None:
                 keep(pixels)
-                if is_blank(pixels):
+                if is_blank(pixels[0]):
                     blank.append(entry.path)
             decoded.append(entry)
             advance(1)

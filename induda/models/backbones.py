@@ -1,7 +1,6 @@
 """Building a backbone: any timm model without its classifier, the demo's network, or a user's."""
 
 import copy
-import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
+from torch.overrides import TorchFunctionMode
 
 from induda.errors import InputError, gist
+from induda.models.checkpoints import backbone_part, read_checkpoint
 from induda.models.layers import blocks_of
 from induda.models.traits import traits_of
 from induda.models.weights import timm_config, weights_file
@@ -58,24 +59,24 @@ def copy_of(own: nn.Module) -> nn.Module:
 
 
 def build_backbone(name: str, size: int, weights: Path | None = None) -> nn.Module:
-    """`name` for inputs of `size`. Without `weights` it is random, for a checkpoint to fill."""
+    """`name` for inputs of `size`. Without `weights` a checkpoint must fill it."""
     if not traits_of(name).pretrained:
         return DigitsCNN()
     import timm
 
-    options: dict[str, Any] = {"num_classes": 0}
-    if timm_config(name).fixed_input_size:
-        options["img_size"] = size
+    options = {"num_classes": 0, **size_options(name, size)}
     if weights is None:
-        return timm.create_model(name, **options)
-    overlay = {"file": str(weights), "custom_load": False, "hf_hub_id": None, "url": None}
+        with _Uninitialised():
+            return timm.create_model(name, **options)
+    state = backbone_part(read_checkpoint(weights), timm_config(name).first_conv)
+    overlay = {"state_dict": state, "custom_load": False, "hf_hub_id": None, "url": None}
     try:
-        with _load_reports() as reports:
+        with _load_reports() as reports, _Uninitialised():
             backbone = timm.create_model(name, True, pretrained_cfg_overlay=overlay, **options)
-    except Exception as fault:  # timm passes on whatever the file's parser raises
-        unpickled = isinstance(fault, pickle.UnpicklingError) or "weights_only" in str(fault)
-        cause = "it is no file of plain tensors" if unpickled else gist(fault)
-        raise InputError(f"{weights} does not load as {name} at size {size}: {cause}.") from None
+    except Exception as fault:  # each family converts a checkpoint in its own way
+        raise InputError(
+            f"{weights} does not load as {name} at size {size}: {gist(fault)}."
+        ) from None
     if misfit := _misfit(backbone, *reports[-1]):
         raise InputError(
             f"{weights} does not hold the weights of {name}: {misfit}. Set `backbone` to the "
@@ -84,10 +85,40 @@ def build_backbone(name: str, size: int, weights: Path | None = None) -> nn.Modu
     return backbone
 
 
+def size_options(name: str, size: int) -> dict[str, Any]:
+    """What `timm.create_model` needs for inputs of `size`."""
+    return {"img_size": size} if timm_config(name).fixed_input_size else {}
+
+
 def normalisation(backbone: nn.Module) -> tuple[Colour, Colour]:
     """The mean and deviation that it was trained with: ImageNet's, unless it says otherwise."""
     known = _IMAGENET | getattr(backbone, "pretrained_cfg", {})
     return known["mean"], known["std"]
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Skips the random filling of parameters, which takes longer than loading them."""
+
+    _FILLS = frozenset(
+        (
+            "kaiming_uniform_",
+            "trunc_normal_",
+            "uniform_",
+            "normal_",
+            "erfinv_",
+            "mul_",
+            "add_",
+            "clamp_",
+        )
+    )
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        filled = arguments[0] if arguments else (options or {}).get("tensor")
+        if isinstance(filled, nn.Parameter) and getattr(function, "__name__", "") in self._FILLS:
+            return filled
+        return function(*arguments, **(options or {}))
 
 
 @contextmanager

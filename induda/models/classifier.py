@@ -1,6 +1,7 @@
 """The classifier, with its preprocessing, and the model folder that holds it."""
 
 import copy
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,15 @@ from induda.device import has_bfloat16, mixed_precision
 from induda.errors import InputError
 from induda.models.backbones import Colour, build_backbone, copy_of
 from induda.models.familiarity import Familiarity
-from induda.models.layers import Step, chain_of, fold_batch_norm
+from induda.models.int8 import has_int8, quantise
+from induda.models.layers import (
+    Step,
+    chain_of,
+    fold_batch_norm,
+    has_depthwise,
+    has_strides,
+    pooled_mlp,
+)
 from induda.models.traits import OWN_MODULE
 from induda.storage.files import FORMAT, read_json, refusing_damage, require_format, write_json
 from induda.storage.tensors import read_tensors, write_tensors
@@ -22,6 +31,7 @@ from induda.storage.tensors import read_tensors, write_tensors
 CONFIG_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 FORMAT_WITH_FAMILIARITY = 2
+_LARGEST_STRIDE = 64  # of a whole backbone
 
 Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
 
@@ -67,6 +77,8 @@ class Classifier(nn.Module):
         for name in ("mean", "std"):
             colour = torch.tensor(getattr(config.preprocessing, name))[:, None, None]
             self.register_buffer(name, colour, persistent=False)
+        self._has_chain = chain_of(backbone) is not None
+        self._has_depthwise, self._has_strides = has_depthwise(backbone), has_strides(backbone)
         self.eval()
 
     @property
@@ -77,6 +89,17 @@ class Classifier(nn.Module):
     def format(self) -> int:
         """The oldest that holds this model, so that the most versions can open it."""
         return FORMAT if self.familiarity is None else FORMAT_WITH_FAMILIARITY
+
+    @property
+    def precision(self) -> torch.dtype:
+        """Of all passes but `exact_features`. It depends on whether gradients are on."""
+        on_gpu, trains = self.device.type == "cuda", torch.is_grad_enabled()
+        if not has_bfloat16(self.device):  # in float16, gradients would need scaling
+            return torch.float16 if on_gpu and self._has_chain and not trains else torch.float32
+        is_slower = self._has_depthwise and not self._has_chain
+        # oneDNN leaves a weight's gradient unwritten where a map is narrower than the stride
+        is_wrong = trains and self._has_strides and self.config.preprocessing.crop < _LARGEST_STRIDE
+        return torch.float32 if not on_gpu and (is_slower or is_wrong) else torch.bfloat16
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.head(self.exact_features(pixels))
@@ -101,21 +124,26 @@ class Classifier(nn.Module):
             steps = ([] if blocks else chain.stem) + chain.blocks[blocks:] + chain.finish
         return self._through(steps, activations).flatten(1).float() * self.scale
 
-    def with_frozen_view(self, activations: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
-        """The features, and for the labeller a view that keeps local detail which they lose.
+    def with_frozen_view(self, pixels: Tensor, blocks: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The features before `scale`, a view for the labeller, and the `trunk`, in one pass.
 
-        That is the strongest response in each channel, or a transformer's mean patch.
+        The view keeps local detail that the features lose: the strongest response in each channel,
+        or a transformer's mean patch.
         """
         if not (chain := chain_of(self.backbone)):
-            return (features := self.after_trunk(activations, blocks)), features
-        before = self._through(
-            ([] if blocks else chain.stem) + chain.blocks[blocks:-1], activations
-        )
+            trunk = self.trunk(pixels, 0)
+            features = self._through([self.backbone], trunk).flatten(1).float()
+            return features, features, trunk
+        shared = min(blocks, len(chain.blocks) - 1)
+        trunk = self.trunk(pixels, shared)
+        before = self._through(([] if shared else chain.stem) + chain.blocks[shared:-1], trunk)
         after = self._through(chain.blocks[-1:], before)
-        features = self._through(chain.finish, after).float() * self.scale
         if after.dim() == 4:
-            return features, F.normalize(after.amax((2, 3)).float())
-        return features, F.normalize(self._through(chain.finish[:1], before).float().mean(1))
+            view = after.amax((2, 3)).float()
+        else:
+            view = self._through([self.backbone.get_submodule("norm")], before).float().mean(1)
+        features = self._through(chain.finish, after).flatten(1).float()
+        return features, F.normalize(view), trunk if shared == blocks else after
 
     def centre(self, images: Tensor) -> Tensor:
         """The one view that metrics and prediction use, of stored uint8 images (N, H, W, 3)."""
@@ -143,12 +171,23 @@ class Classifier(nn.Module):
     def place(self, device: torch.device) -> "Classifier":
         return self.to(device, memory_format=self._memory_format)  # type: ignore[call-overload]
 
-    def for_inference(self) -> "Classifier":
-        """A faster copy that cannot be trained or saved: batch norm folded, weights cast once."""
+    def for_inference(self, int8: bool = False) -> "Classifier":
+        """A faster copy that cannot be trained or saved: batch norm folded, weights cast once.
+
+        With `int8`, a transformer on a CPU is faster still, and its features are less exact.
+        """
         fast = copy.deepcopy(self).eval().requires_grad_(False)
-        fold_batch_norm(fast.backbone)
-        if has_bfloat16(self.device) and chain_of(fast.backbone):
-            for layer in fast.backbone.modules():
+        backbone: Any = fast.backbone
+        fold_batch_norm(backbone)
+        if pooled_mlp(backbone) and self.device.type == "cpu":
+            if int8 and has_int8(self.device):
+                # In the first blocks, rounding would drown a faint image in the position embedding
+                first = math.ceil(len(backbone.blocks) / 4)
+                quantise(backbone.blocks[first : None if backbone.attn_pool else -1])
+            for block in backbone.blocks:  # a CPU's fused attention is slow in bfloat16
+                block.attn.fused_attn = not has_bfloat16(self.device)
+        if has_bfloat16(self.device) and self._has_chain:
+            for layer in backbone.modules():
                 if isinstance(layer, nn.Conv2d | nn.Linear):
                     layer.bfloat16()
         return fast.place(self.device)
@@ -205,9 +244,12 @@ class Classifier(nn.Module):
         return normalised.contiguous() if self.config.backbone == OWN_MODULE else normalised
 
     def _through(self, steps: Iterable[Step], x: Tensor) -> Tensor:
+        precision = self.precision
         if x.dim() == 4:
             x = x.contiguous(memory_format=self._memory_format)
-        with mixed_precision(x.device):
+        if x.dtype != precision:  # a stored trunk
+            x = x.float()
+        with mixed_precision(x.device, precision):
             for step in steps:
                 x = step(x)
         return x

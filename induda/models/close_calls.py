@@ -26,19 +26,24 @@ class CloseCalls:
 
     @property
     def margin(self) -> float:
-        if len(self._gaps_seen) < ENOUGH_SEEN:
-            return FIRST_MARGIN
-        return SAFETY * self._largest_move
+        least = FIRST_MARGIN if len(self._gaps_seen) < ENOUGH_SEEN else 0.0
+        return max(least, SAFETY * self._largest_move)
 
     @torch.inference_mode()
-    def settle(self, logits: Tensor, images: Callable[[list[int]], np.ndarray]) -> Tensor:
-        """`logits` (N, C) from low precision, with the close ones done from `images(rows)`."""
+    def settle(
+        self, logits: Tensor, images: Callable[[list[int]], np.ndarray], least: int = 0
+    ) -> Tensor:
+        """`logits` (N, C) from low precision, with the close ones done from `images(rows)`.
+
+        The `least` closest are done in any case, for a precision that `FIRST_MARGIN` may not cover.
+        """
         model, logits = self.model, logits.clone()
         top, pairs = logits.topk(2)
         gaps = top[:, 0] - top[:, 1]
         size = inference_batch(model.device, model.config.preprocessing.crop)
-        for block in torch.arange(len(logits), device=logits.device).split(size):
-            rows = block[gaps[block] < self.margin]
+        order = gaps.argsort(stable=True)
+        for block in (closest := order[:least], *order[least:].split(size)):
+            rows = block if block is closest else block[gaps[block] < self.margin]
             if len(rows):
                 stored = torch.from_numpy(images(rows.tolist())).to(model.device)
                 with _whole_float32(model.device):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from induda.models.classifier import Classifier
-from induda.models.layers import batch_norms, blocks_of, chain_of, train_only_last
+from induda.models.layers import batch_norms, blocks_of, chain_of, pooled_mlp, train_only_last
 from induda.models.traits import traits_of
 from induda.params import ModelParams
 from induda.storage.tensors import read_tensors, write_tensors
@@ -22,7 +22,7 @@ class FineTuning(msgspec.Struct, frozen=True):
 
     light: bool
     flip: bool  # in augmentation; stored features then average each image with its mirror image
-    train_blocks: int
+    train_blocks: int  # 0: a transformer's last MLP alone
     trunk_blocks: int  # how many blocks have a constant output that is worth storing
     second_backbone: str | None
 
@@ -31,8 +31,10 @@ class FineTuning(msgspec.Struct, frozen=True):
         traits = traits_of(model.config.backbone)
         blocks = len(blocks_of(model.backbone))
         trained = params.train_blocks
-        if trained == "auto":
-            trained = 1 if params.light else max(3, blocks // 3) if traits.pretrained else blocks
+        if trained == "auto" and params.light:
+            trained = 0 if pooled_mlp(model.backbone) else 1
+        elif trained == "auto":
+            trained = max(3, blocks // 3) if traits.pretrained else blocks
         flip = traits.flip and not params.light if params.flip == "auto" else params.flip
         constant = params.light and not flip and chain_of(model.backbone) is not None
         return cls(

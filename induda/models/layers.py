@@ -58,9 +58,12 @@ def _size(module: nn.Module) -> int:
 
 
 def train_only_last(backbone: nn.Module, count: int) -> None:
-    """Freeze all that comes before the last `count` blocks. With more than there are, nothing."""
-    blocks = blocks_of(backbone)
-    first = next(blocks[-count].parameters()) if count <= len(blocks) else None
+    """Freeze all that comes before the last `count` blocks, or for 0 before the `pooled_mlp`.
+
+    With more blocks than there are, nothing is frozen.
+    """
+    parts = blocks_of(backbone) if count else pooled_mlp(backbone)
+    first = next(parts[-count].parameters()) if count <= len(parts) else None
     reached = first is None
     for parameter in backbone.parameters():
         reached = reached or parameter is first
@@ -79,11 +82,35 @@ def chain_of(backbone: Any) -> Chain | None:
     if family == "ConvNeXt":
         return Chain([backbone.stem], blocks, [backbone.norm_pre, backbone.forward_head])
     if family == "VisionTransformer":
-        if _reads_only_the_class_token(backbone):
-            blocks[-1] = partial(_class_token_block, backbone.blocks[-1])
         stem = [backbone.patch_embed, backbone._pos_embed, backbone.norm_pre]
-        return Chain(stem, blocks, [backbone.norm, backbone.forward_head])
+        finish = [backbone.norm, backbone.forward_head]
+        if layers := pooled_mlp(backbone):
+            blocks[-1] = partial(_pooled if backbone.attn_pool else _class_token, backbone)
+            mlp = nn.Sequential(*layers)
+            finish = [lambda x: x + mlp(x), *([backbone.fc_norm] if backbone.attn_pool else finish)]
+        return Chain(stem, blocks, finish)
     return Chain([], blocks, [lambda maps: maps.mean((2, 3))])  # DigitsCNN
+
+
+def pooled_mlp(backbone: Any) -> list[nn.Module]:
+    """A transformer's last layers, which see one vector an image. Empty if it has no such end."""
+    if _family(backbone) != "VisionTransformer":
+        return []
+    last, pool = backbone.blocks[-1], backbone.attn_pool
+    if pool is None:
+        is_plain = (_family(last), _family(last.attn)) == ("Block", "Attention")
+        reads_class_token = is_plain and last.attn.gate is None and backbone.global_pool == "token"
+        return [last.norm2, last.mlp, last.ls2] if reads_class_token else []
+    is_plain = _family(pool) == "AttentionPoolLatent" and pool.pos_embed is None and pool.mlp
+    return [pool.norm, pool.mlp] if is_plain and not backbone.num_prefix_tokens else []
+
+
+def has_depthwise(backbone: nn.Module) -> bool:
+    return any(isinstance(m, nn.Conv2d) and m.groups == m.in_channels for m in backbone.modules())
+
+
+def has_strides(backbone: nn.Module) -> bool:
+    return any(isinstance(m, nn.Conv2d) and max(m.stride) > 1 for m in backbone.modules())
 
 
 def batch_norms(module: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
@@ -108,31 +135,28 @@ def _family(module: nn.Module) -> str:
     return kind.__name__ if kind.__module__.startswith(("timm.", "induda.")) else ""
 
 
-def _reads_only_the_class_token(vit: Any) -> bool:
-    last = vit.blocks[-1]
-    return (
-        vit.global_pool == "token"
-        and vit.attn_pool is None
-        and _family(last) == "Block"
-        and _family(last.attn) == "Attention"
-        and last.attn.gate is None
-    )
-
-
-def _class_token_block(block: Any, tokens: Tensor) -> Tensor:
-    """A transformer block's output for the first token alone, at a sixth of the arithmetic."""
-    attention = block.attn
-    normed = block.norm1(tokens)
+def _class_token(vit: Any, tokens: Tensor) -> Tensor:
+    """The last block up to its MLP, for the first token alone: a sixth of the arithmetic."""
+    block = vit.blocks[-1]
+    attention, normed = block.attn, block.norm1(tokens)
     width = attention.attn_dim
     weight, bias = attention.qkv.weight, attention.qkv.bias
     biases = (None, None) if bias is None else (bias[:width], bias[width:])
     query = F.linear(normed[:, :1], weight[:width], biases[0])
-    key, value = F.linear(normed, weight[width:], biases[1]).chunk(2, -1)
+    mixed = _attend(attention, query, F.linear(normed, weight[width:], biases[1]))
+    return tokens[:, :1] + block.ls1(attention.proj(attention.norm(mixed)))
+
+
+def _pooled(vit: Any, tokens: Tensor) -> Tensor:
+    """The last block, and the attention pooling up to its MLP."""
+    pool, tokens = vit.attn_pool, vit.norm(vit.blocks[-1](tokens))
+    return pool.proj(_attend(pool, pool.q(pool.latent), pool.kv(tokens))).float()
+
+
+def _attend(attention: Any, query: Tensor, keys_and_values: Tensor) -> Tensor:
     query, key, value = (
         part.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
-        for part in (query, key, value)
+        for part in (query, *keys_and_values.chunk(2, -1))
     )
     scores = attention.q_norm(query) @ attention.k_norm(key).mT * attention.scale
-    mixed = (torch.softmax(scores.float(), -1) @ value).transpose(1, 2).flatten(2)
-    token = tokens[:, :1] + block.ls1(attention.proj(attention.norm(mixed)))
-    return token + block.ls2(block.mlp(block.norm2(token)))
+    return (torch.softmax(scores.float(), -1) @ value).transpose(1, 2).flatten(2)

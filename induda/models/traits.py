@@ -27,3 +27,9 @@ def traits_of(backbone: str) -> Traits:
             sgd_rate=1e-3,
         )
     return Traits(cropped="siglip" not in backbone)  # it was trained on whole images
+
+
+def stored_side(backbone: str, input_side: int) -> int:
+    """Of the image whose centre is the input: 256 for 224."""
+    is_whole = input_side <= 32 or not traits_of(backbone).cropped
+    return input_side if is_whole else input_side * 8 // 7

@@ -8,7 +8,10 @@ import fcntl
 import getpass
 import json
 import logging
+import multiprocessing
 import os
+import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -22,12 +25,13 @@ from typing import Any, TypeVar
 import psutil
 
 from induda.console import explain, faults_as_messages, say, warn
-from induda.errors import IndudaError
+from induda.errors import IndudaError, InputError
 from induda.processes import OWNER, end_group, end_with, end_with_owner, owned_python
 from induda.startup import tune_process
 
 SCRATCH = Path(".dvc/tmp")
 _THIS_MODULE = "induda.project.dvc"
+_STAGE_COMMAND = re.compile(r"python3 -P -m (induda\.stages\.(\w+))((?: \w+)*)")
 Result = TypeVar("Result")
 
 
@@ -235,6 +239,65 @@ def _in_repository(folder: Path, action: Callable[[Any], Result]) -> Result:
     return _in_repository(folder, action)
 
 
+def drop_unused(project: Path, workspaces: Sequence[Path]) -> None:
+    """From the cache, all that no workspace, commit or experiment names."""
+
+    def collect(repo: Any) -> None:
+        is_shared = not Path(repo.cache.local.path).resolve().is_relative_to(project.resolve())
+        if is_shared or any(Path(out.def_path).parts[0] != "out" for out in repo.index.outs):
+            raise InputError(
+                f"the DVC cache of {project} holds other data too, so nothing was removed. "
+                "`dvc gc --help` explains how to clean such a cache."
+            )
+        others = [str(workspace) for workspace in workspaces]
+        repo.gc(workspace=True, all_commits=True, all_experiments=True, repos=others, force=True)
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    _in_repository(project, collect)
+
+
+def _fork_stages() -> None:
+    """Have DVC start our stages as forks of one process, which imports torch for them all."""
+    from multiprocessing import forkserver
+
+    from dvc.stage import run as running
+    from dvc.stage.exceptions import StageCmdFailedError
+
+    from induda.models.traits import traits_of
+    from induda.validation import read_params
+
+    in_shell, forks = running._run, multiprocessing.get_context("forkserver")
+
+    def is_warm() -> bool:
+        needs_timm = traits_of(read_params().backbone).pretrained
+        forks.set_forkserver_preload(["induda.stages", "induda.adapt", *["timm"] * needs_timm])
+        with suppress(OSError):  # its socket needs a short $TMPDIR
+            forkserver.ensure_running()
+            return True
+        return False
+
+    def run(shell: str, command: str, **options: Any) -> None:
+        ours = _STAGE_COMMAND.fullmatch(command)
+        # The first three need no torch, but `split` is followed by stages that do
+        if not ours or ours[2] in ("download", "plan") or not is_warm() or ours[2] == "split":
+            return in_shell(shell, command, **options)
+        arguments = [ours[1], *ours[3].split()], options["cwd"], options["env"]
+        (stage := forks.Process(target=_run_forked, args=arguments)).start()
+        stage.join()
+        if stage.exitcode:
+            raise StageCmdFailedError(command, stage.exitcode)
+
+    running._run = run
+
+
+def _run_forked(words: list[str], folder: str, environment: dict[str, str]) -> None:
+    os.chdir(folder)
+    os.environ.update(environment)
+    sys.argv = words
+    bind_to_dvc()
+    runpy.run_module(words[0], run_name="__main__")
+
+
 def _reproduce(stage: str | None = None, share: str | None = None) -> None:
     """The child of `run_dvc`. With `share`, it pulls before the stage and pushes after it."""
     from dvc.exceptions import DvcException
@@ -243,6 +306,8 @@ def _reproduce(stage: str | None = None, share: str | None = None) -> None:
     def reproduce(repo: Any) -> None:
         drop_empty_keys(Path(repo.stage_cache.cache_dir))
         repo.stage_cache.transfer = _copy_missing_entries
+        if not stage:
+            _fork_stages()
         repo.reproduce(stage, single_item=bool(stage), pull=bool(share))
         if share:
             repo.push(stage, run_cache=True)

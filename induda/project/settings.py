@@ -1,5 +1,6 @@
 """Editing a `params.yaml` with presets and single values, while keeping its comments."""
 
+import ctypes
 import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -99,12 +100,19 @@ def apply_recipe(file: ParamsFile, presets: Sequence[str], values: Mapping[str, 
     backbone = values.get("backbone", None if before and not after else DIGITS_CNN)
     leaves_demo = file["backbone"] == DIGITS_CNN and backbone != DIGITS_CNN
     file.apply_presets(presets, recipe=DEFAULT_RECIPE if leaves_demo else None)
-    if leaves_demo and not presets and "model.light" not in values:
-        from induda.device import pick_device  # torch is slow to import
+    if leaves_demo and not presets and "model.light" not in values and not _has_gpu():
+        say("With no GPU to use, the `light` preset is added: it trains the backbone's end.")
+        file.apply_presets([], recipe="light")
 
-        if pick_device().type == "cpu":
-            say("With no GPU to use, the `light` preset is added: it trains the backbone's end.")
-            file.apply_presets([], recipe="light")
+
+def _has_gpu() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:  # with no driver, torch's slow import can be spared
+        return False
+    from induda.device import pick_device
+
+    return pick_device().type == "cuda"
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

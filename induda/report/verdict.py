@@ -41,7 +41,7 @@ SIGNALS = (
     Signal(
         "Agreement with source only",
         "labels that the model gave before adaptation too",
-        lambda metrics: 1 - metrics["changed"],
+        lambda metrics: 1 - metrics.get("second_changed", metrics["changed"]),
         0.5,
         0.0,  # the baseline may be the one that is wrong
         "most labels rest on the adaptation alone, so whole classes may be swapped",

@@ -6,7 +6,7 @@ every row read stays in the process's resident memory.
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,20 @@ def write_rows(
         header = json.dumps({"__metadata__": stamp(info), name: entry}).ljust(_HEADER_BYTES - 8)
         file.seek(0)
         file.write(len(header).to_bytes(8, "little") + header.encode())
+
+
+@contextmanager
+def write_images(
+    first: Path, second: Path, info: dict[str, Any] | None = None
+) -> Iterator[Callable[[Sequence[np.ndarray]], None]]:
+    """Yield `keep(image)`, for an image at one size or two. With one, `second` stays empty."""
+    with write_rows(first, "images", info) as to_first, write_rows(second, "images") as to_second:
+
+        def keep(sizes: Sequence[np.ndarray]) -> None:
+            for append, pixels in zip((to_first, to_second), sizes, strict=False):
+                append(pixels[None])
+
+        yield keep
 
 
 class Rows:

@@ -110,8 +110,7 @@ def _train(
         labels.label,
         labels.confident,
         steps,
-        config.batch.classes,
-        config.batch.per_class,
+        *config.batch.shape(len(masks)),
     )
     source_inputs = feeds[0].batches(drawn.source.flatten(1).unbind())
     target_inputs = feeds[1].batches(drawn.target.flatten(1).unbind())
@@ -132,8 +131,8 @@ def _train(
 
 
 def _optimiser_for(model: TwoDomainModel, params: AlignParams) -> Optimiser:
-    """SGD for a backbone with batch norm. Without it SGD collapses, so AdamW."""
-    kind: Kind = "sgd" if batch_norms(model) else "adamw"
+    usual: Kind = "sgd" if batch_norms(model) else "adamw"  # without batch norm SGD collapses
+    kind = usual if params.optimiser == "auto" else params.optimiser
     sgd_rate = traits_of(model.source.config.backbone).sgd_rate
     rate, head_rate = (sgd_rate, sgd_rate) if kind == "sgd" else (2e-5, 1e-3)
     trained: dict[str, Tensor] = {n: p for n, p in model.named_parameters() if p.requires_grad}

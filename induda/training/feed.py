@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from induda.device import has_bfloat16
 from induda.storage.rows import Rows
 
 # Of the GPU's memory that is free once this much is set aside for training
@@ -22,12 +21,17 @@ class StoredImages(NamedTuple):
     """A domain's files. Images stay on disk, so that a domain may be larger than memory."""
 
     pixels: Path
+    second: Path  # the same images for the second backbone. Empty unless it needs another size
     trunk: Path  # written by the domain's first pass, where that is worth it
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         stored = Rows(self.pixels).info.get("ranges", {})
         return {storage: (black, white) for storage, (black, white) in stored.items()}
+
+    @property
+    def second_pixels(self) -> Path:
+        return self.second if len(Rows(self.second)) else self.pixels
 
     @property
     def shortest_way(self) -> Path:
@@ -95,7 +99,5 @@ def as_rows(activations: Tensor) -> np.ndarray:
 
 
 def from_rows(rows: Tensor) -> Tensor:
-    """The inverse of `as_rows`. Maps stay in bfloat16 where the convolutions will take them so."""
-    if rows.dim() != 4:
-        return rows.float()
-    return rows.movedim(-1, 1) if has_bfloat16(rows.device) else rows.movedim(-1, 1).float()
+    """The inverse of `as_rows`. Maps stay in bfloat16, as the convolutions may take them so."""
+    return rows.movedim(-1, 1) if rows.dim() == 4 else rows.float()

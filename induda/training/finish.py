@@ -13,7 +13,7 @@ from induda.labelling.unfamiliar import fit_familiarity
 from induda.models.classifier import Classifier
 from induda.models.close_calls import CloseCalls
 from induda.models.familiarity import UNFAMILIAR
-from induda.models.heads import stored_logits
+from induda.models.heads import feature_scale, fit_logistic, stored_logits
 from induda.params import RunConfig
 from induda.report.verdict import judge
 from induda.review.taught import teach_count
@@ -24,7 +24,17 @@ from induda.training.feed import StoredImages
 from induda.training.flow import TrainedFlow
 from induda.training.labelling import pseudo_label
 from induda.training.probes import probe_flow
-from induda.training.state import Features, Frozen, History, PseudoLabels
+from induda.training.state import (
+    SECOND,
+    VIEW,
+    Features,
+    Frozen,
+    History,
+    PseudoLabels,
+    labeller_views,
+)
+
+CALLS_THAT_MEASURE_INT8 = 16
 
 
 def finish(
@@ -51,7 +61,7 @@ def finish(
     unfamiliar = familiarity.of_stored(seen)
     model.keep_familiarity(familiarity, _share(unfamiliar >= UNFAMILIAR))
     rough = stored_logits(model.head, seen)
-    logits = CloseCalls(model).settle(rough, Rows(target.pixels).take)
+    logits = CloseCalls(model).settle(rough, Rows(target.pixels).take, CALLS_THAT_MEASURE_INT8)
     confidence, predictions = logits.cpu().softmax(1).max(1)
     source_only = frozen.source_only.argmax(1).cpu() if config.rounds else predictions
 
@@ -63,7 +73,7 @@ def finish(
     metrics: dict[str, Any] = {
         "changed": _share(predictions != source_only),
         "support": float(final.support[final.support > 0].mean().nan_to_num()),
-        "source_purity": purity(frozen.source_views["pretrained"], features.source_labels),
+        "source_purity": purity(frozen.source_views[VIEW], features.source_labels),
         "follows_labeller": _share(predictions == final.label.cpu()),
         "largest_class": float(shares_of(predictions, len(classes)).max()),
         "unfamiliar": model.config.unfamiliar_share,
@@ -79,6 +89,8 @@ def finish(
     }
     if flow:
         metrics |= {"churn": last["churn"]} | probe_flow(flow.flow, features, final.label, masks)
+    if SECOND in frozen.source_views:
+        metrics["second_changed"] = _share(predictions != _second_baseline(frozen, features).cpu())
     metrics["verdict"] = judge(metrics).level
 
     def names(labels: Tensor) -> list[str]:
@@ -86,7 +98,8 @@ def finish(
 
     # Twice as many, as the audit may draw some of them
     doubt = (1 - final.support) * (1 - unfamiliar / 2)
-    worth = worth_teaching(features.target, doubt, taught, 2 * teach_count(len(classes)))
+    labelled_by = labeller_views(features.target, frozen.target_views)[0]
+    worth = worth_teaching(labelled_by, doubt, taught, 2 * teach_count(len(classes)))
     ranks = {row: rank for rank, row in enumerate(worth)}
     columns = {
         "label": names(predictions),
@@ -101,6 +114,14 @@ def finish(
         columns[f"round {round_}: head"] = names(head_labels)
         columns[f"round {round_}: pseudo_label"] = names(pseudo_labels[round_])
     return Findings(pa.table(columns), classes, metrics, plots)
+
+
+def _second_baseline(frozen: Frozen, features: Features) -> Tensor:
+    """The labels of source only on the second backbone. The small model's own say little."""
+    source, target = frozen.source_views[SECOND], frozen.target_views[SECOND]
+    scale, classes = feature_scale(source), frozen.source_only.shape[1]
+    weight, bias = fit_logistic(source * scale, features.source_labels, classes)
+    return torch.addmm(bias, target.float(), scale * weight.T).argmax(1)
 
 
 def _plots(

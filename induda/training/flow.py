@@ -63,8 +63,7 @@ def train_flow(
         labels.label,
         labels.confident,
         params.steps,
-        config.batch.classes,
-        config.batch.per_class,
+        *config.batch.shape(len(masks)),
     )
     record = train(
         losses,

@@ -11,7 +11,7 @@ from induda.labelling.space import pinned
 from induda.params import RunConfig
 from induda.plugins import piece
 from induda.tensor_ops import nearest_share
-from induda.training.state import Features, Frozen, PseudoLabels
+from induda.training.state import Features, Frozen, PseudoLabels, labeller_views
 
 
 def pseudo_label(
@@ -27,11 +27,11 @@ def pseudo_label(
     That steadies small clusters, which would otherwise flip from round to round.
     """
     device = start_stage(config.seed, "pseudo-label", round_)
-    params, views, taught = config.label, sorted(frozen.source_views), taught.to(device)
+    params, taught = config.label, taught.to(device)
     evidence = Evidence(
-        [features.source, *(frozen.source_views[name] for name in views)],
+        labeller_views(features.source, frozen.source_views),
         features.source_labels,
-        [features.target, *(frozen.target_views[name] for name in views)],
+        labeller_views(features.target, frozen.target_views),
         frozen.source_only,
         taught,
     )

@@ -1,10 +1,8 @@
 """Each domain's starting point: the source's model, and the target's first features."""
 
 import copy
-from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,14 +13,16 @@ from induda.models.backbones import normalisation, pretrained_backbone
 from induda.models.classifier import Classifier, ModelConfig, Preprocessing
 from induda.models.domains import FineTuning, TwoDomainModel
 from induda.models.heads import LABEL_SMOOTHING, feature_scale, fit_logistic, stored_logits
-from induda.models.traits import traits_of
+from induda.models.layers import blocks_of, pooled_mlp
+from induda.models.traits import stored_side, traits_of
 from induda.params import RunConfig
 from induda.training.augment import RECIPES, augment
-from induda.training.embedding import Embedded, embed, estimate_batch_norm
+from induda.training.embedding import Embedded, embed, estimate_batch_norm, first_pass
 from induda.training.feed import Feed, StoredImages
 from induda.training.loop import train
 from induda.training.optimiser import Group, Optimiser
-from induda.training.state import Features, Frozen, History, RoundState, Views
+from induda.training.own_head import keep_own_head
+from induda.training.state import SECOND, VIEW, Features, Frozen, History, RoundState, Views
 
 SCRATCH_BATCH = 64
 SCRATCH_RATE = 0.05
@@ -45,18 +45,25 @@ def pretrain(
     """Fit the source's model, and the source-only baseline."""
     device, traits = start_stage(config.seed, "pretrain"), traits_of(config.backbone)
     labels, feed = torch.tensor(source_labels, device=device), Feed(source.pixels, device)
-    sizes = config.stored_size, config.input_size
-    backbone = pretrained_backbone(config.backbone, sizes[1], config.weights, own_backbone)
-    baseline = _with_head(config.backbone, backbone, classes, *sizes).place(device)
+    backbone = pretrained_backbone(config.backbone, config.input_size, config.weights, own_backbone)
+    mean, std = (
+        usual if given == "auto" else (given[0], given[1], given[2])
+        for usual, given in zip(
+            normalisation(backbone), (config.model.mean, config.model.std), strict=True
+        )
+    )
+    preprocessing = Preprocessing(config.stored_size, config.input_size, mean, std)
+    baseline = _with_head(config.backbone, backbone, classes, preprocessing).place(device)
     baseline.keep_ranges(source.ranges)
     tuning = FineTuning.settle(config.model, baseline)
     steps = traits.pretrain_steps if config.pretrain.steps == "auto" else config.pretrain.steps
 
     if not traits.pretrained:
         _train_from_scratch(baseline, feed, labels, steps, tuning.flip)
-    embedded, views = _first_pass(baseline, feed, tuning, "the source", source.trunk)
+    embedded, views = _embed_once(baseline, source, feed, tuning, "the source")
+    has_head = config.weights and keep_own_head(baseline, config.weights, embedded.one_view, labels)
     features = _rescale(baseline, embedded.features)
-    if traits.pretrained:
+    if traits.pretrained and not has_head:
         baseline.set_head(*fit_logistic(features, labels, len(classes), steps))
 
     model = TwoDomainModel(baseline, tuning)
@@ -76,7 +83,7 @@ def embed_target(
 ) -> tuple[RoundState, Frozen]:
     """Round 0: the target's batch norm, its first features, and the source-only logits."""
     feed, model = Feed(target.pixels, start_stage(config.seed, "embed")), start.model
-    embedded, views = _first_pass(start.baseline, feed, model.tuning, "the target", target.trunk)
+    embedded, views = _embed_once(start.baseline, target, feed, model.tuning, "the target")
     logits = stored_logits(start.baseline.head, embedded.one_view)
     frozen = Frozen(start.views, views, logits, embedded.one_view)
     if model.own_batch_norm:
@@ -88,9 +95,10 @@ def embed_target(
 
 
 def _with_head(
-    name: str, backbone: nn.Module, classes: list[str], resize: int, crop: int
+    name: str, backbone: nn.Module, classes: list[str], preprocessing: Preprocessing
 ) -> Classifier:
     """The head is yet to be fitted."""
+    crop = preprocessing.crop
     try:
         with torch.no_grad():
             output = backbone.eval()(torch.zeros(1, 3, crop, crop))
@@ -104,7 +112,6 @@ def _with_head(
             f"the backbone must give features of shape (images, channels), and for one image it "
             f"gives {shape or type(output).__name__}. End it with pooling."
         )
-    preprocessing = Preprocessing(resize, crop, *normalisation(backbone))
     return Classifier(ModelConfig(name, shape[1], classes, preprocessing), backbone)
 
 
@@ -127,20 +134,23 @@ def _train_from_scratch(
     model.eval()
 
 
-def _first_pass(
-    model: Classifier, feed: Feed, tuning: FineTuning, what: str, trunk_file: Path
+def _embed_once(
+    model: Classifier, images: StoredImages, feed: Feed, tuning: FineTuning, what: str
 ) -> tuple[Embedded, Views]:
     """Also makes what later rounds cannot change: the stored trunk and the frozen views."""
-    embedded = embed(model, feed, tuning, what, frozen_view=True, store_trunk=trunk_file)
-    assert embedded.frozen_view is not None
-    views = {"pretrained": embedded.frozen_view}
-    if name := tuning.second_backbone:
-        resize, crop = model.config.preprocessing.resize, model.config.preprocessing.crop
-        backbone = pretrained_backbone(name, crop)
-        second = _with_head(name, backbone, model.config.classes, resize, crop).place(model.device)
-        plain = msgspec.structs.replace(tuning, flip=False, trunk_blocks=0)
-        views["second"] = embed(second, feed, plain, f"{what} with {name}").features
-    return embedded, views
+    embedded, view = first_pass(model, feed, tuning, what, images.trunk)
+    if not (name := tuning.second_backbone):
+        return embedded, {VIEW: view}
+    size = traits_of(name).size
+    backbone = pretrained_backbone(name, size)
+    preprocessing = Preprocessing(stored_side(name, size), size, *normalisation(backbone))
+    second = _with_head(name, backbone, model.config.classes, preprocessing).place(model.device)
+    # As `light` runs it, so that the two presets share their remembered embeddings
+    blocks = len(blocks_of(backbone)) if pooled_mlp(backbone) else 0
+    frozen = FineTuning(True, False, 0, blocks, None)
+    feed = Feed(images.second_pixels, model.device)
+    (features, _), view = first_pass(second, feed, frozen, f"{what} with {name}")
+    return embedded, {VIEW: view, SECOND: features}
 
 
 @torch.no_grad()

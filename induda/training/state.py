@@ -13,6 +13,12 @@ from induda.storage.tables import read_table, write_table
 from induda.storage.tensors import read_tensors, write_tensors
 
 Views = dict[str, Tensor]  # of one domain, by name
+VIEW = "pretrained"  # the frozen view of the backbone that labels
+SECOND = "second"  # a second backbone's features, which then take the trained ones' place
+
+
+def labeller_views(trained: Tensor, frozen: Views) -> list[Tensor]:
+    return [frozen.get(SECOND, trained), frozen[VIEW]]
 
 
 class Frozen(NamedTuple):

@@ -62,7 +62,7 @@ def domain(root, convert, write=save):
 def decoded(spec):
     """The largest difference from the 8-bit copies, the ranges, and the notes."""
     pixels = []
-    entries, ranges, notes = decode_all(survey(spec, None)[0], spec, "source", 16, pixels.append)
+    entries, ranges, notes = decode_all(survey(spec, None)[0], spec, "source", [16], pixels.extend)
     copies = np.stack([GREYS[int(entry.path[2:-4])] for entry in entries])
     return np.abs(np.stack(pixels).astype(int) - copies[..., None]).max(), ranges, " ".join(notes)
 

@@ -305,7 +305,6 @@ def test_missing_parameters_take_their_default():
     [
         {"flow": {"kind": "doublemap", "blocks": 2}},
         {"align": {"loss": "can", "noise": False}},
-        {"label": {"method": "kmeans"}, "model": {"second_backbone": "resnet18"}},
     ],
 )
 def test_a_setting_that_would_do_nothing_is_refused(values):

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from support import QUICK, metrics_of, predictions_of, run_stages
+from torch.utils.data import DataLoader
 
 import induda
 from induda.cli.export import export
@@ -96,6 +97,33 @@ def test_pretrained_weights_by_name_then_offline_with_a_second_backbone(
     assert metrics_of(run)["accuracy"] >= 0.9
 
 
+def test_small_ships_its_network_alone_with_the_second_backbones_labels(shapes, tmp_path):
+    """The student is random, so only its teacher can have found the classes."""
+    values = {
+        "backbone": "test_resnet",
+        "weights": saved("test_resnet", tmp_path),
+        "image_size": 32,
+    }
+    values |= {"model.second_backbone": "resnet18.a1_in1k"}
+    run = run_stages(tmp_path, *shapes, ["small"], report=True, **values)
+    rows = predictions_of(run)
+    assert [row["pseudo_label"] for row in rows] == [row["true_label"] for row in rows]
+    assert Rows(run / "out/target/second.safetensors").shape == (30, 256, 256, 3)
+    assert induda.load(run / "out/model").model.config.preprocessing.resize == 32
+    assert (run / "out/model/model.safetensors").stat().st_size < 3e6
+    assert metrics_of(run)["second_changed"] <= 0.1
+    assert induda.adapt(*shapes, ["small"], QUICK | values).predictions.to_pylist() == rows
+
+    # In memory, in an order that changes with each reading, and with one label taught wrongly
+    files = sorted(shapes[1].glob("*/*"))
+    loader = DataLoader([np.array(Image.open(file)) for file in files], 4, shuffle=True)
+    found = induda.adapt(shapes[0], loader, ["small"], QUICK | values).predictions.to_pydict()
+    assert sorted(found["pseudo_label"]) == [file.parent.name for file in files]
+    taught = {"bar/0-0.png": "ring"}
+    found = induda.adapt(*shapes, ["small"], QUICK | values, taught).predictions.to_pylist()
+    assert {row["path"]: row["pseudo_label"] for row in found if row["taught"]} == taught
+
+
 @pytest.mark.parametrize("name", FAMILIES[:3])
 def test_onnx_gives_the_labels_of_predict(name, shapes, tmp_path):
     values = {"backbone": name, "weights": saved(name, tmp_path), "image_size": 64, "rounds": 0}
@@ -134,7 +162,7 @@ def test_another_models_weights_are_refused(tmp_path, origin, without, message):
 @pytest.mark.parametrize("name", ["w.pth", "w.safetensors"])
 def test_a_file_that_holds_no_weights_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match=rf"{name} does not load as resnet10t at size 64: \w"):
+    with pytest.raises(InputError, match=rf"{name} does not load: \w"):
         build_backbone("resnet10t", 64, tmp_path / name)
 
 
@@ -154,7 +182,7 @@ def test_the_last_block_is_a_real_part_of_the_backbone(name):
     [("efficientvim_m1", False), ("twins_pcpvt_small", True), ("mambaout_femto", True)],
 )
 def test_grad_cam_gives_a_picture_or_none_for_any_family(name, has_map):
-    backbone = build_backbone(name, 128).eval()
+    backbone = timm.create_model(name, num_classes=0).eval()
     channels = backbone(torch.zeros(1, 3, 128, 128)).shape[1]
     spec = ModelConfig(name, channels, ["a", "b"], Preprocessing(128, 128, (0, 0, 0), (1, 1, 1)))
     images = torch.randint(256, (2, 128, 128, 3), dtype=torch.uint8)

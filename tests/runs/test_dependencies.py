@@ -24,6 +24,7 @@ BLIND = [
     "out/plan/source.parquet",
     "out/target/hashes.json",
     "out/target/images.safetensors",
+    "out/target/second.safetensors",
 ]
 
 

@@ -61,6 +61,7 @@ def test_presets_combine_and_keep_comments_and_edits(tmp_path):
 def test_own_images_get_siglip2_and_without_a_gpu_light(
     tmp_path, shapes, monkeypatch, capsys, device
 ):
+    monkeypatch.setattr("ctypes.CDLL", lambda name: "a driver")
     monkeypatch.setattr("induda.device.pick_device", lambda: torch.device(device))
     monkeypatch.chdir(shapes[0].parent)
     params = init(tmp_path, source="source", target="target/")

@@ -1,5 +1,6 @@
 """The pipeline under real DVC."""
 
+import contextlib
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -236,13 +238,42 @@ def test_running_out_of_memory_names_the_setting(project, tmp_path):
     assert "memory ran out. Lower `batch.classes`" in output and "Traceback" not in output
 
 
+def test_clean_frees_old_settings_and_keeps_the_present_results(project):
+    def cached():
+        return {file for file in (project / ".dvc/cache/files").rglob("*") if file.is_file()}
+
+    command("induda", "init", project, "--set", "evaluate.refit_head=false")
+    command("induda", "run", project)
+    before, predictions = cached(), predictions_of(project)
+    assert "Freed" in command("induda", "clean", project)
+    assert cached() < before
+    shutil.rmtree(project / "out")
+    command("dvc", "checkout", cwd=project)
+    assert predictions_of(project) == predictions
+    command("induda", "init", project, "--set", "evaluate.refit_head=true")
+    assert "finish" in stages_run(command("induda", "run", project))
+
+    (project / "mine.txt").write_text("not IndUDA's")
+    command("dvc", "add", "mine.txt", cwd=project)
+    before = cached()
+    assert "holds other data too" in command("induda", "clean", project, code=2)
+    assert cached() == before
+
+
+def running_stage(project):
+    """A forked stage has no command line of its own, but DVC notes what it is writing."""
+    with contextlib.suppress(OSError, ValueError):
+        written = json.loads((project / ".dvc/tmp/rwlock").read_text()).get("write", ())
+        return next((Path(output).name for output in written), None)
+
+
 def test_a_second_run_says_so_and_a_kill_leaves_no_process(first_run, project):
     adapt = [*first_run[2], "--dir", project]
     with subprocess.Popen(
         [*adapt, "--set", "flow.steps=100000"], stdout=subprocess.DEVNULL
     ) as first:
         try:
-            wait_for(lambda: processes_in(project, "stages.flow"))
+            wait_for(lambda: running_stage(project) == "flow")
             params = (project / "params.yaml").read_text()
             assert "another run is at work" in command(*adapt, code=1)
             assert "another run is at work" in command("induda", "run", project, code=1)

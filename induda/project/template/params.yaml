@@ -6,7 +6,7 @@ source: digits/fonts        # labelled images: a path, or a name such as office-
 target: digits/handwritten  # the images to adapt to; labels, if any, are for scoring alone
 labels: null                # a table of a few target labels, such as a filled-in review
 backbone: digits-cnn        # digits-cnn (trained from scratch) or any timm model
-weights: null               # a local weights file, in place of timm's download
+weights: null               # a local checkpoint, in place of timm's download; a fitting head is kept
 image_size: auto            # side of the network's input, in pixels
 seed: 0                     # all randomness derives from it
 rounds: 4                   # cycles of pseudo-label > flow > align; 0 gives the source-only model
@@ -16,7 +16,10 @@ model:
   light: false              # for CPUs: shared batch norm, trunk computed once; `auto` augments nothing
   train_blocks: auto        # how many of the backbone's last blocks are trained
   flip: auto                # false where a mirror image changes the class
-  second_backbone: null     # a timm model whose frozen features also guide the labeller
+  second_backbone: null     # a frozen timm model that labels the target, and is not shipped
+  resize: auto              # images are squashed to this side, and the centre is the input
+  mean: auto                # of red, green and blue, as in [0.485, 0.456, 0.406]
+  std: auto                 # their deviations
 
 pretrain:
   steps: auto               # on the source: of the head, or of all of digits-cnn
@@ -29,7 +32,7 @@ label:
 
 batch:
   classes: 10               # classes in a batch
-  per_class: 3              # images per class and domain
+  per_class: 3              # images per class and domain; auto: 30 in all
 
 flow:
   kind: coupling            # coupling | two-flows | doublemap
@@ -49,6 +52,7 @@ align:
   pseudo_weight: 0.5        # weight of cross-entropy on the pseudo-labels
   augment: auto             # photo | paper | digits
   steps: 75                 # per round, for up to 3000 target images; grows in proportion
+  optimiser: auto           # sgd | adamw
   lr: auto                  # the backbone's rate
   head_lr: auto             # the head's rate
 
