@@ -1,4 +1,4 @@
-"""Generated images, of sizes and numbers that no default was tuned on."""
+"""The benchmarks' inputs: generated images, and parts of real domains."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 
 from induda.data.reader import list_images
+
+_GOLDEN_RATIO = 0.618034  # its multiples spread evenly
 
 
 def generate(folder: Path, count: int, side: int, seed: int, classes: int = 12) -> Path:
@@ -26,11 +28,25 @@ def generate(folder: Path, count: int, side: int, seed: int, classes: int = 12) 
     return folder
 
 
-def enlarged(folder: Path, spec: str, side: int) -> Path:
+def folder_of(name: str) -> Path:
+    """The folder that holds a named domain's class folders."""
+    return Path(list_images(name)[0].file).parent.parent
+
+
+def linked(folder: Path, origin: Path, share: float) -> Path:
+    """Links to an even `share` of `origin`'s images. A larger share adds to a smaller one."""
+    for number, file in enumerate(sorted(origin.glob("*/*"))):
+        link = folder / file.relative_to(origin)
+        if number * _GOLDEN_RATIO % 1 < share and not link.exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+    return folder
+
+
+def enlarged(folder: Path, origin: Path, count: int, side: int) -> Path:
     """A real domain's images as large JPEGs."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    for number, entry in enumerate(list_images(spec)):
-        Image.open(entry.file).resize((side, side)).save(
-            folder / f"images/{number}.jpg", quality=90
-        )
+    files = sorted(origin.glob("*/*"))
+    for number, file in enumerate(files[:: len(files) // count][:count]):
+        Image.open(file).resize((side, side)).save(folder / f"images/{number}.jpg", quality=90)
     return folder

@@ -1,65 +1,61 @@
-"""What users type, on the demo and on Office-31. Each starts from an empty DVC cache."""
+"""What users type, on the demo and on a pair of 500 + 500 images. Each starts from empty caches."""
 
-import json
-import shutil
+import csv
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import pyarrow.parquet as pq
+from benchmarks import peers
+from benchmarks.images import linked
+from benchmarks.measure import Bench, accuracy, report
 
-from benchmarks.measure import Bench, report
-from induda.data.reader import list_images
-
-AMAZON_TO_WEBCAM = ("--source", "office-31/amazon", "--target", "office-31/webcam")
-
-
-def has_gpu() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
-
-
-def office_folders() -> list[Path]:
-    """The folders that hold the two domains' class folders, for the peers."""
-    return [Path(list_images(spec)[0].file).parent.parent for spec in AMAZON_TO_WEBCAM[1::2]]
+PAIR = ("aerial/rsscn7", "aerial/ucmerced")
 
 
 def demo(bench: Bench) -> None:
     bench.time("`induda --help`", "induda", "--help")
     bench.time("`induda check`", "induda", "check", "digits/fonts", "digits/handwritten")
+    project = bench.project("demo-run")
+    report("`induda run`", bench.run("induda", "run", project), accuracy(project))
     project = bench.project("demo")
     bench.repro_by_stage("`dvc repro`", project)
-    _after_the_run(bench, project, "digits/handwritten")
+    bench.time("`dvc repro`, nothing to do", "dvc", "repro", cwd=project)
+    experiment = ("dvc", "exp", "run", "-S", "tau_frac=0.25")
+    bench.time(f"`{' '.join(experiment)}`", *experiment, cwd=project)
 
 
-def office(bench: Bench) -> None:
-    bench.time("`induda check`", "induda", "check", "office-31/amazon", "office-31/webcam")
-    presets = ["--preset", "resnet50"] + ([] if has_gpu() else ["--preset", "light"])
-    project = bench.project("office", *AMAZON_TO_WEBCAM, *presets)
-    ours = bench.repro_by_stage(f"`dvc repro`, A>W, `{' + '.join(presets[1::2])}`", project)
-    (bench.root / "office-seconds.json").write_text(json.dumps(ours.seconds))
-    _after_the_run(bench, project, "office-31/webcam")
-    plain = bench.run(
-        sys.executable, Path(__file__).with_name("plain.py"), "predict", *office_folders()
+def pair(bench: Bench) -> None:
+    """The default, and what people do next."""
+    source, whole_target = _pair()
+    target, project = linked(bench.root / "target", whole_target, 1 / 1.05), bench.root / "pair"
+    adapt = ("induda", "adapt", source, target, "--dir", project)
+    first = bench.cold().run(*adapt)
+    page = (project / "out/review.html").stat().st_size / 1e6
+    report("`induda adapt`", first, f"{accuracy(project)}; a review page of {page:.1f} MB")
+    peers.script(bench, "tuned", first, source, target)
+    bench.time("The same again", *adapt)
+
+    linked(target, whole_target, 1)
+    more = bench.run(*adapt)
+    report("After 5% more target images", more, f"{more.seconds / first.seconds:.2f} of the first")
+    bench.time("With `--labels`", *adapt, "--labels", _filled_in(project / "out/review.csv"))
+    call = f"import induda; induda.adapt({str(source)!r}, {str(target)!r})"
+    bench.time("`induda.adapt`, with remembered embeddings", sys.executable, "-c", call)
+    bench.time("`induda clean`", "induda", "clean", project)
+    bench.time("`induda export`", "induda", "export", project / "out/model", "-o", "pair.onnx")
+    peers.predict(bench, project / "out/model", whole_target)
+
+
+def small(bench: Bench) -> None:
+    (source, target), project = _pair(), bench.root / "small"
+    whole = bench.cold().run(
+        "induda", "adapt", source, target, "--dir", project, "--preset", "small"
     )
-    note = f"`dvc repro` takes {ours.seconds / plain.seconds:.2f} times as long"
-    report("One plain forward pass over both domains", plain, note)
-
-
-def adapt(bench: Bench) -> None:
-    """With no options, on a flat target that is scored only afterwards."""
-    (bench.root / "flat").mkdir()
-    truth = {}
-    for number, entry in enumerate(list_images("office-31/webcam")):
-        shutil.copyfile(entry.file, bench.root / f"flat/{number}.jpg")
-        truth[f"{number}.jpg"] = entry.folders[-1]
-    measured = bench.run("induda", "adapt", "office-31/amazon", "flat")
-    rows = pq.read_table(bench.root / "induda-project/out/predictions.parquet").to_pylist()
-    right = sum(row["label"] == truth[row["path"]] for row in rows) / len(rows)
-    report("`induda adapt`, A>W", measured, f"accuracy {right:.1%}")
-    bench.time("The same again", "induda", "adapt", "office-31/amazon", "flat")
+    report("`induda adapt --preset small`", whole, accuracy(project))
+    bench.time(
+        "`induda predict`, on the target", "induda", "predict", project / "out/model", target
+    )
 
 
 def prefect(bench: Bench) -> None:
@@ -91,9 +87,15 @@ def prefect(bench: Bench) -> None:
     report("`prefect deployment run induda/project --watch`", flow, note)
 
 
-def _after_the_run(bench: Bench, project: Path, target: str) -> None:
-    bench.time("`dvc repro`, nothing to do", "dvc", "repro", cwd=project)
-    bench.time("`induda predict`", "induda", "predict", "out/model", target, cwd=project)
-    bench.time("`induda export`", "induda", "export", "out/model", "-o", "m.onnx", cwd=project)
-    experiment = ("dvc", "exp", "run", "-S", "tau_frac=0.25")
-    bench.time(f"`{' '.join(experiment)}`", *experiment, cwd=project)
+def _pair() -> list[Path]:
+    from benchmarks.study.features import path_of  # it imports torch
+
+    return [Path(path_of(name)) for name in PAIR]
+
+
+def _filled_in(review: Path) -> Path:
+    """The class folders stand in for a person."""
+    with review.open() as empty, (filled := review.parents[2] / "labels.csv").open("w") as file:
+        header, *rows = csv.reader(empty)
+        csv.writer(file).writerows([header, *([*r[:-1], Path(r[0]).parts[0]] for r in rows)])
+    return filled

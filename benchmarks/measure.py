@@ -20,10 +20,18 @@ class Measured(NamedTuple):
 
 
 class Bench:
-    def __init__(self, root: Path, peer_minutes: float) -> None:
+    def __init__(self, root: Path, share: float) -> None:
         root.mkdir(parents=True, exist_ok=True)
         self.root = root
-        self.peer_minutes = peer_minutes
+        self.share = share  # of Office-31's images
+
+    def cold(self) -> "Bench":
+        """With nothing remembered of any image. Pretrained weights stay at hand."""
+        home = Path(os.getenv("XDG_CACHE_HOME", "~/.cache")).expanduser()
+        os.environ.setdefault("HF_HOME", str(home / "huggingface"))
+        os.environ.setdefault("INDUDA_DATA", str(home / "induda/data"))
+        os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=self.root)
+        return self
 
     def run(self, *words: object, cwd: Path | None = None, **environment: str) -> Measured:
         start, peak = time.perf_counter(), 0
@@ -38,8 +46,8 @@ class Bench:
             while process.poll() is None:
                 with suppress(psutil.Error):
                     family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
-                    process.wait(0.2)
+                    peak = max(peak, sum(map(_own_memory, family)))
+                    process.wait(0.5)
             seconds = time.perf_counter() - start
             log.seek(0)
             output = log.read()
@@ -73,6 +81,12 @@ class Bench:
         rest = whole.seconds - sum(parts.total() for parts in stages.values())
         print(f"| &emsp;DVC, and processes' exits | {rest:.1f} | | |", flush=True)
         return whole
+
+
+def _own_memory(process: psutil.Process) -> int:
+    """Without mapped files, which all the processes share."""
+    memory = process.memory_info()
+    return memory.rss - getattr(memory, "shared", 0)
 
 
 def report(what: str, measured: Measured, note: str = "") -> None:

@@ -1,10 +1,11 @@
 """Large inputs: many files, VisDA's number of features, and a whole run on 200,000 images."""
 
 import sys
+import time
+from pathlib import Path
 
 from benchmarks.images import generate
 from benchmarks.measure import Bench, report
-from induda import layout
 
 
 def unchanged(bench: Bench) -> None:
@@ -18,31 +19,35 @@ def unchanged(bench: Bench) -> None:
     bench.time("`dvc repro` with nothing to do, 15,000 images", "dvc", "repro", cwd=project)
 
 
-def labeller(bench: Bench) -> None:
-    """The stage itself, on generated features of VisDA's size, in two views."""
-    import torch
-    from induda.training.rounds import Features, History
+def features(bench: Bench) -> None:
+    """`FeatureAdapter` on generated features of VisDA's size, and on a tenth of them."""
+    tenth, whole = (
+        bench.run(sys.executable, "-m", "benchmarks.scale", share, cwd=Path(__file__).parents[1])
+        for share in (0.1, 1)
+    )
+    for run in (tenth, whole):
+        what, seconds, note = run.output.splitlines()[-1].split(";")
+        report(what, run._replace(seconds=float(seconds)), note)
 
-    from induda.storage.files import write_text
-    from induda.storage.tensors import write_tensors
 
-    project = bench.project("labeller")
-    torch.manual_seed(0)
-    centres = 0.15 * torch.randn(12, 2048)
-    labels, truth = torch.arange(152_397) % 12, torch.arange(55_388) % 12
-    source = (centres[labels] + torch.randn(len(labels), 2048)).half()
-    target = (0.5 * centres[truth] + torch.randn(len(truth), 2048) + 0.5 * centres[0]).half()
-    head = torch.nn.Linear(2048, 12)
-    head.weight.data = centres / 10
-    features = Features(source, labels, target, target)
-    features.save(project / layout.align(0))
-    History.of(head, features).save(project / layout.align(0))
-    write_tensors(project / layout.PRETRAIN / layout.VIEWS, {"pretrained": source})
-    write_tensors(project / layout.EMBED / layout.VIEWS, {"pretrained": target})
-    write_tensors(project / layout.EMBED / layout.SOURCE_ONLY, {"logits": head(target.float())})
-    write_text(project / layout.PLAN_ROUNDS / "1", "on")
-    what = "`pseudo-label` on 152,397 + 55,388 features of 2048"
-    bench.time(what, sys.executable, "-m", "induda.stages.pseudo_label", 1, cwd=project)
+def _fit_features(share: float) -> None:
+    import numpy as np
+
+    from induda import FeatureAdapter
+
+    random = np.random.default_rng(0)
+    centres = 0.15 * random.standard_normal((12, 2048), np.float32)
+    domains = []
+    for count, means in ((152_397, centres), (55_388, (centres + centres[0]) / 2)):
+        rows = random.standard_normal((round(share * count), 2048), np.float32)
+        for number, mean in enumerate(means):
+            rows[number::12] += mean
+        domains.append((rows, np.arange(len(rows)) % 12))
+    (source, labels), (target, truth) = domains
+    start = time.perf_counter()
+    right = (FeatureAdapter().fit(source, labels, target).labels_ == truth).mean()
+    what = f"`FeatureAdapter.fit` on {len(source):,} + {len(target):,} rows of 2048"
+    print(f"{what};{time.perf_counter() - start};accuracy {right:.1%}")
 
 
 def whole_pipeline(bench: Bench) -> None:
@@ -55,3 +60,7 @@ def whole_pipeline(bench: Bench) -> None:
         )
         runs.append(bench.repro_by_stage(f"`dvc repro`, {count:,} images, `digits-cnn`", project))
     report("The larger run", runs[1], f"{runs[1].seconds / runs[0].seconds:.1f} times the tenth's")
+
+
+if __name__ == "__main__":
+    _fit_features(float(sys.argv[1]))

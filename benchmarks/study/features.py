@@ -16,8 +16,8 @@ from induda.in_process import configure, store_domain
 from induda.storage.tensors import read_tensors, write_tensors
 from induda.training.feed import StoredImages
 from induda.training.start import embed_target, pretrain
+from induda.training.state import VIEW
 
-VIEW = "pretrained"
 MOST_OF_PACS = 1000  # images of each domain, in the order of their hashes
 
 
@@ -42,9 +42,11 @@ def photographs(preset: str, domain: str) -> Domain:
         with tempfile.TemporaryDirectory() as scratch:
             most = MOST_OF_PACS if domain.startswith("pacs") else None
             config = configure([preset, "light"], {})
-            stored = _stored(path_of(domain), config.stored_size, Path(scratch), most)
-            start = pretrain(*stored, config)
-        found = Domain(start.features.source, start.views[VIEW], torch.tensor(stored[1]))
+            images, labels, classes = stored(
+                path_of(domain), config.stored_sizes, Path(scratch), most
+            )
+            start = pretrain(images, labels, classes, config)
+        found = Domain(start.features.source, start.views[VIEW], torch.tensor(labels))
         write_tensors(file, found._asdict())
     return Domain(**read_tensors(file)[0])
 
@@ -56,7 +58,7 @@ def demo(seed: int) -> tuple[Domain, Domain]:
         config = configure(["demo"], {"seed": seed})
         with tempfile.TemporaryDirectory() as scratch:
             source, target = (
-                _stored(name, config.stored_size, Path(scratch, name))
+                stored(name, config.stored_sizes, Path(scratch, name))
                 for name in (config.source, config.target)
             )
             state, frozen = embed_target(pretrain(*source, config), target[0], config)
@@ -69,9 +71,9 @@ def demo(seed: int) -> tuple[Domain, Domain]:
     return Domain(**read_tensors(files[0])[0]), Domain(**read_tensors(files[1])[0])
 
 
-def _stored(
-    spec: str, size: int, folder: Path, most: int | None = None
+def stored(
+    spec: str, sizes: list[int], folder: Path, most: int | None = None
 ) -> tuple[StoredImages, list[int], list[str]]:
-    images, entries = store_domain(spec, survey(spec, None)[0][:most], "source", size, folder)
+    images, entries = store_domain(spec, survey(spec, None)[0][:most], "source", sizes, folder)
     classes = source_classes(entries, spec)
     return images, [classes.index(entry.label or "") for entry in entries], classes
