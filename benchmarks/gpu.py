@@ -77,7 +77,8 @@ def _replay(bench: Bench) -> Outcome:
         records = []
 
         def train(*arguments: Any, **options: Any) -> Any:
-            records.append(loop.train(*arguments, **options | {"capturable": capturable}))
+            options["capturable"] = capturable
+            records.append(loop.train(*arguments, **options))
             return records[-1]
 
         with mock.patch.object(flow, "train", train), mock.patch.object(align, "train", train):

@@ -8,6 +8,7 @@ reduced JPEG decoding, and bfloat16 where the hardware has it. With no target, i
 
 import os
 import sys
+from typing import Any
 
 import timm
 import torch
@@ -21,7 +22,9 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 has_bfloat16 = device == "cuda" or (
     torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 )
-model = timm.create_model(backbone, True, num_classes=0, pretrained_cfg_overlay={"file": weights})
+model: Any = timm.create_model(
+    backbone, True, num_classes=0, pretrained_cfg_overlay={"file": weights}
+)
 layout = torch.channels_last if tuned else torch.contiguous_format
 model = model.eval().to(device).to(memory_format=layout)
 colours = transforms.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
