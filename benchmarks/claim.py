@@ -38,7 +38,7 @@ TASKS = (
     ("pacs/photo", "pacs/cartoon"),
 )
 MOST_IMAGES = 500
-SEEDS = 3
+SEEDS, SEEDS_OF_DEPARTURES = 3, 2
 COMMON = {
     "backbone": "resnet18.a1_in1k",
     "image_size": 64,
@@ -151,9 +151,10 @@ def main() -> None:
     parser.add_argument("--table", action="store_true", help="Run nothing.")
     options = parser.parse_args()
     tune_process()
-    # The departures from the paper are tried on our recipe, since its defaults follow them
-    kinds = [*product(RECIPES, list(VARIANTS)[:4]), *product(["ours"], list(VARIANTS)[4:])]
     for seed, task in () if options.table else product(range(SEEDS), TASKS):
+        kinds = list(product(RECIPES, list(VARIANTS)[:4]))
+        if seed < SEEDS_OF_DEPARTURES:  # on our recipe, since its defaults follow them
+            kinds += product(["ours"], list(VARIANTS)[4:])
         if wanted := [kind for kind in kinds if (task[1], seed, *kind) not in finished()]:
             run_task(task, seed, wanted)
     print_table()

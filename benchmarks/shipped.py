@@ -54,15 +54,15 @@ def unseen(source: str, target: str, values: dict[str, Any]) -> Scores:
         ([entry.file for entry in half], [entry.label for entry in half])
         for half in (entries[::2], entries[1::2])
     )
-    scores = {}
-    for name, result in (
-        ("Default", induda.adapt(source, seen, DEFAULT)),
-        ("`small`", induda.adapt(source, seen, SMALL, values)),
-    ):
-        found = zip(result.model.predict(held_out[0]), held_out[1], strict=True)
-        scores[f"{name}, seen"] = result.metrics["accuracy"]
-        scores[f"{name}, unseen"] = statistics.mean(p.label == label for p, label in found)
-    return scores
+    default = induda.adapt(source, target, DEFAULT).predictions.to_pylist()
+    is_right = {row["path"]: row["label"] == row["true_label"] for row in default}
+    result = induda.adapt(source, seen, SMALL, values)
+    found = zip(result.model.predict(held_out[0]), held_out[1], strict=True)
+    return {
+        "Default, which saw both halves": statistics.mean(is_right[e.path] for e in entries[1::2]),
+        "`small`, on its own half": result.metrics["accuracy"],
+        "`small`": statistics.mean(prediction.label == label for prediction, label in found),
+    }
 
 
 def own(source: str, target: str, values: dict[str, Any]) -> Scores:

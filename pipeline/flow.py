@@ -42,7 +42,7 @@ def induda(
     Args:
         deployment: office-home, office-31, visda-2017, domains, or project for its params.yaml.
         tasks: Such as ["Art>Clipart"]. All of the benchmark's by default.
-        presets: Such as ["dinov2", "light"]. Benchmarks start from resnet50.
+        presets: Such as ["resnet50", "light"]. Benchmarks start from resnet50.
         overrides: Values for params.yaml, such as {"tau_frac": 0.25}.
         seeds: Each task runs once with each.
         stop_at_churn: End the loop once at most this share of the pseudo-labels changes.

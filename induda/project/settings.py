@@ -28,6 +28,7 @@ _PRESETS = Path(__file__).with_name("presets")
 PATH_KEYS = ("source", "target", "labels", "weights")
 SPARE_ROUNDS = 2
 DEFAULT_RECIPE = "siglip2"  # for a user's own images
+ANY_BACKBONES_RECIPE = "resnet50"  # for a backbone that they name
 
 
 class ParamsFile:
@@ -99,7 +100,8 @@ def apply_recipe(file: ParamsFile, presets: Sequence[str], values: Mapping[str, 
     )
     backbone = values.get("backbone", None if before and not after else DIGITS_CNN)
     leaves_demo = file["backbone"] == DIGITS_CNN and backbone != DIGITS_CNN
-    file.apply_presets(presets, recipe=DEFAULT_RECIPE if leaves_demo else None)
+    recipe = DEFAULT_RECIPE if backbone is None else ANY_BACKBONES_RECIPE
+    file.apply_presets(presets, recipe if leaves_demo else None)
     if leaves_demo and not presets and "model.light" not in values and not _has_gpu():
         say("With no GPU to use, the `light` preset is added: it trains the backbone's end.")
         file.apply_presets([], recipe="light")

@@ -46,14 +46,14 @@ def test_presets_combine_and_keep_comments_and_edits(tmp_path):
         1,
         3,
     )
-    params = init(tmp_path, "dinov2")
+    params = init(tmp_path, "resnet50")
     assert (params.label.method, params.model.light, params.rounds, params.tau_frac) == (
         "refined",
         False,
         4,
         0.25,
     )
-    assert init(tmp_path, "light").backbone.startswith("vit_small_patch14_dinov2")
+    assert init(tmp_path, "light").backbone.startswith("resnet50")
     assert (tmp_path / "params.yaml").read_text().count("#") == SHIPPED.count("#") + 1
 
 
@@ -65,9 +65,11 @@ def test_own_images_get_siglip2_and_without_a_gpu_light(
     monkeypatch.setattr("induda.device.pick_device", lambda: torch.device(device))
     monkeypatch.chdir(shapes[0].parent)
     params = init(tmp_path, source="source", target="target/")
-    assert "siglip" in params.backbone and params.model.light == (device == "cpu")
+    assert "siglip" in params.backbone and (params.model.light, params.rounds) == (True, 1)
     assert ("`light`" in capsys.readouterr().out) == (device == "cpu")
     assert (params.source, params.target) == tuple(map(str, shapes))
+    named = init(tmp_path / "named", source="source", target="target", backbone="resnet18")
+    assert (named.model.light, named.rounds) == ((True, 1) if device == "cpu" else (False, 4))
 
 
 def test_light_alone_is_on_top_of_siglip2_for_own_images(tmp_path, shapes):

@@ -1,3 +1,6 @@
-# The default recipe on DINOv2-S.
+# DINOv2-S.
+# Its labels need no training, so the cycle is brief on any device.
 backbone: vit_small_patch14_dinov2.lvd142m
-align: {gamma: 0.5}
+rounds: 1
+model: {light: true}
+align: {gamma: 0.5, steps: 10}
