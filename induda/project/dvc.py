@@ -18,20 +18,20 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
-from induda.console import explain, faults_as_messages, say, warn
+from induda.console import explain, say, warn
 from induda.errors import IndudaError, InputError
-from induda.processes import OWNER, end_group, end_with, end_with_owner, owned_python
-from induda.startup import tune_process
+from induda.processes import OWNER, end_group, end_with, owned_python
 
 SCRATCH = Path(".dvc/tmp")
-_THIS_MODULE = "induda.project.dvc"
+_CHILD = "induda.project"  # its `__main__`, which forks do not import again
 _STAGE_COMMAND = re.compile(r"python3 -P -m (induda\.stages\.(\w+))((?: \w+)*)")
+_UNTIL_EXIT = ExitStack()
 Result = TypeVar("Result")
 
 
@@ -54,7 +54,7 @@ def run_dvc(
         ours["TTY_COMPATIBLE"] = "0"  # plain lines, even under FORCE_COLOR
     pipe = subprocess.PIPE if on_line else None
     with owned_python(
-        [_THIS_MODULE, *arguments],
+        [_CHILD, *arguments],
         {**ours, **(environment or {})},
         cwd=folder,
         stdout=pipe,
@@ -127,10 +127,18 @@ def try_lock(file: Any, kind: int = fcntl.LOCK_EX) -> bool:
 
 def bind_to_dvc() -> None:
     """Make this stage the only writer of its outputs, which DVC will cache as its result."""
+    _take_dvcs_lock(_UNTIL_EXIT)
+    _follow_dvc()
+
+
+def _take_dvcs_lock(held: ExitStack) -> None:
     # DVC frees its lock while a stage runs. A second `dvc exp run` would then edit params.yaml and
     # check out old outputs, before it noticed this run
     with suppress(OSError):  # `core.hardlink_lock` keeps no such file
-        fcntl.flock(os.open(SCRATCH / "lock", os.O_RDWR), fcntl.LOCK_EX)
+        fcntl.flock(held.enter_context((SCRATCH / "lock").open("rb+")), fcntl.LOCK_EX)
+
+
+def _follow_dvc() -> None:
     # A killed DVC leaves its stage running, beside the next run's. DVC need not be the parent:
     # dash and fish stay in between
     if runners := _stage_runners(Path()):
@@ -166,7 +174,7 @@ def _dvc_is_at_work(project: Path) -> bool:
             return True
     for pid in _stage_runners(project):
         with suppress(psutil.Error):  # a killed run's number may since have gone to another program
-            if {"dvc", _THIS_MODULE} & {Path(w).name for w in psutil.Process(pid).cmdline()[:3]}:
+            if {"dvc", _CHILD} & {Path(w).name for w in psutil.Process(pid).cmdline()[:3]}:
                 return True
     return False
 
@@ -276,14 +284,16 @@ def _fork_stages() -> None:
             return True
         return False
 
-    def run(shell: str, command: str, **options: Any) -> None:
+    def run(executable: str, command: str, **options: Any) -> None:
         ours = _STAGE_COMMAND.fullmatch(command)
         # The first three need no torch, but `split` is followed by stages that do
         if not ours or ours[2] in ("download", "plan") or not is_warm() or ours[2] == "split":
-            return in_shell(shell, command, **options)
+            return in_shell(executable, command, **options)
         arguments = [ours[1], *ours[3].split()], options["cwd"], options["env"]
-        (stage := forks.Process(target=_run_forked, args=arguments)).start()
-        stage.join()
+        with ExitStack() as held:
+            _take_dvcs_lock(held)  # from now, as the fork may have to wait for the imports
+            (stage := forks.Process(target=_run_forked, args=arguments)).start()
+            stage.join()
         if stage.exitcode:
             raise StageCmdFailedError(command, stage.exitcode)
 
@@ -294,11 +304,11 @@ def _run_forked(words: list[str], folder: str, environment: dict[str, str]) -> N
     os.chdir(folder)
     os.environ.update(environment)
     sys.argv = words
-    bind_to_dvc()
+    _follow_dvc()
     runpy.run_module(words[0], run_name="__main__")
 
 
-def _reproduce(stage: str | None = None, share: str | None = None) -> None:
+def reproduce_here(stage: str | None = None, share: str | None = None) -> None:
     """The child of `run_dvc`. With `share`, it pulls before the stage and pushes after it."""
     from dvc.exceptions import DvcException
     from dvc.stage.exceptions import StageCmdFailedError
@@ -326,10 +336,3 @@ def _reproduce(stage: str | None = None, share: str | None = None) -> None:
             advice = f"If that was not you, {explain(MemoryError())}"
             raise IndudaError(f"{fault}: it was killed. {advice}") from None
         sys.exit(code if code > 0 else 1)  # the stage has said why
-
-
-if __name__ == "__main__":
-    end_with_owner()
-    tune_process()
-    with faults_as_messages():
-        _reproduce(*sys.argv[1:])

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from induda.device import mixed_precision
 from induda.models.classifier import Classifier
 from induda.models.layers import blocks_of
 from induda.report.html import data_url, thumbnail
@@ -41,13 +42,28 @@ def _heat(model: Classifier, pixels: Tensor) -> Tensor | None:
         # After a transformer's last block only the class token still matters
         seen.append(inputs[0] if getattr(output, "ndim", 0) == 3 else output)
 
-    with blocks_of(model.backbone)[-1].register_forward_hook(keep):
-        logits = model.requires_grad_(False)(pixels.detach().requires_grad_())
+    def start_recording(_: Any, inputs: tuple[Any, ...]) -> None:
+        for tensor in inputs[:1]:
+            if isinstance(tensor, Tensor):
+                tensor.requires_grad_()
+
+    last = blocks_of(model.requires_grad_(False).backbone)[-1]
+    with (
+        last.register_forward_pre_hook(start_recording),
+        last.register_forward_hook(keep),
+        mixed_precision(model.device, model.precision),
+    ):
+        logits = model(pixels)
     maps = seen[-1] if seen else None
-    if not isinstance(maps, Tensor) or maps.dim() < 3 or len(maps) != len(pixels):
+    if (
+        not isinstance(maps, Tensor)
+        or not maps.requires_grad
+        or maps.dim() < 3
+        or len(maps) != len(pixels)
+    ):
         return None
-    (gradient,) = torch.autograd.grad(logits.amax(1).sum(), maps)
-    maps = maps.detach()
+    gradient = torch.autograd.grad(logits.amax(1).sum(), maps)[0].float()
+    maps = maps.detach().float()
     if maps.dim() == 3:
         side = math.isqrt(maps.shape[1])
         heat = (maps * gradient).sum(2)[:, -side * side :].unflatten(1, (side, side))

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor
 
 from induda.storage.files import STAMP_KEY, read_stamp, refusing_damage, stamp, written_aside
@@ -15,13 +15,18 @@ from induda.storage.files import STAMP_KEY, read_stamp, refusing_damage, stamp, 
 def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], info: dict[str, Any] | None = None
 ) -> None:
-    # Copies, because safetensors refuses tensors that share memory or are channels-last
-    plain = {
-        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in tensors.items()
-    }
+    plain, seen = {}, set()
+    for name, tensor in tensors.items():
+        # safetensors refuses tensors that share memory or are channels-last
+        memory = tensor.untyped_storage()
+        is_shared = memory.data_ptr() in seen or memory.nbytes() != tensor.nbytes
+        seen.add(memory.data_ptr())
+        plain[name] = tensor.detach().to("cpu", copy=is_shared).contiguous()
     with written_aside(path) as partial:
-        partial.write_bytes(save(plain, stamp(info)))
+        partial.touch()
+        usual_mode = partial.stat().st_mode
+        save_file(plain, partial, stamp(info))
+        partial.chmod(usual_mode)  # it writes a private file
 
 
 def read_tensors(

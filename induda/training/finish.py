@@ -34,7 +34,7 @@ from induda.training.state import (
     labeller_views,
 )
 
-CALLS_THAT_MEASURE_INT8 = 16
+CALLS_THAT_MEASURE_INT8 = 8
 
 
 def finish(

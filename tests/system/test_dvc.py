@@ -207,7 +207,7 @@ def test_a_user_without_a_name_can_run(project, tmp_path):
 def test_a_full_disk_is_named_and_the_earlier_model_can_be_had_back(project, tmp_path):
     before = (project / "out/model/model.safetensors").read_bytes()
     command("induda", "init", project, "--set", "evaluate.refit_head=false")
-    partial = "out/model/.model.safetensors.0.partial"
+    partial = "out/model/.model.json.0.partial"
     fill = f"os.makedirs('out/model'); os.symlink('/dev/full', {partial!r})"
     output = command(
         "dvc", "repro", cwd=project, code=255, env=with_fault(tmp_path, "finish", fill)
