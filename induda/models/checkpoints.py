@@ -64,8 +64,9 @@ def backbone_part(state: State, first_layer: str | tuple[str, ...] | None) -> St
 def head_layers(state: State, backbone: nn.Module) -> list[tuple[Tensor, Tensor]]:
     """The weight (outputs, inputs) and bias of each layer that the checkpoint has after it."""
     own = tuple(f".{name}" for name in backbone.state_dict())
+    scale = state["scale"] if {"scale", "head.weight"} <= state.keys() else 1  # in our own models
     return [
-        (weight.flatten(1).float(), bias.float())
+        (weight.flatten(1).float() * scale, bias.float())
         for name, weight in state.items()
         if _HEAD.search(name) and weight.dim() > 1 and not f".{name}".endswith(own)
         for bias in [state.get(name.removesuffix("weight") + "bias", torch.zeros(len(weight)))]

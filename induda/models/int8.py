@@ -1,5 +1,7 @@
 """A frozen transformer's linear layers in 8-bit integers, for the one long pass on an x86 CPU."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
@@ -20,13 +22,10 @@ def quantise(blocks: nn.Module) -> None:
 class Int8Linear(nn.Module):
     """Each token has its own scale, so there is no calibration, and no image affects another."""
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, largest: int | None = None) -> None:
         super().__init__()
         weight = layer.weight.float()
-        # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow
-        is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-        largest = 127 if is_wide and torch.cpu._is_vnni_supported() else 63
-        self.steps = weight.abs().amax(1).clamp(min=1e-12) / largest
+        self.steps = weight.abs().amax(1).clamp(min=1e-12) / (largest or _largest_weight())
         rounded = (weight / self.steps[:, None]).round_().to(torch.int8)
         self.packed = torch.ops.onednn.qlinear_prepack(rounded, None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
@@ -54,3 +53,12 @@ class Int8Linear(nn.Module):
             "",
         )
         return torch.addcmul(self.bias.to(kind), y, step, out=y)
+
+
+@cache
+def _largest_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow."""
+    with torch.random.fork_rng(devices=[]):
+        layer = nn.Linear(256, 256, bias=False).requires_grad_(False)
+    layer.weight.fill_(1)
+    return 127 if Int8Linear(layer, 127)(torch.ones(256, 256)).min() > 250 else 63

@@ -97,9 +97,10 @@ def pooled_mlp(backbone: Any) -> list[nn.Module]:
     if _family(backbone) != "VisionTransformer":
         return []
     last, pool = backbone.blocks[-1], backbone.attn_pool
+    if _family(last) != "Block" or _family(last.attn) != "Attention":
+        return []
     if pool is None:
-        is_plain = (_family(last), _family(last.attn)) == ("Block", "Attention")
-        reads_class_token = is_plain and last.attn.gate is None and backbone.global_pool == "token"
+        reads_class_token = backbone.global_pool == "token" and last.attn.gate is None
         return [last.norm2, last.mlp, last.ls2] if reads_class_token else []
     is_plain = _family(pool) == "AttentionPoolLatent" and pool.pos_embed is None and pool.mlp
     return [pool.norm, pool.mlp] if is_plain and not backbone.num_prefix_tokens else []

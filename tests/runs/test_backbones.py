@@ -14,7 +14,7 @@ from induda.errors import IndudaError, InputError
 from induda.models import weights as weights_module
 from induda.models.backbones import build_backbone
 from induda.models.classifier import Classifier, ModelConfig, Preprocessing
-from induda.models.layers import train_only_last
+from induda.models.layers import pooled_mlp, train_only_last
 from induda.models.weights import weights_file
 from induda.report.pictures import grad_cam
 from induda.storage.rows import Rows
@@ -175,6 +175,11 @@ def test_the_last_block_is_a_real_part_of_the_backbone(name):
     train_only_last(backbone, 1)
     sizes = [(p.numel(), p.requires_grad) for p in backbone.parameters()]
     assert 0.005 < sum(n for n, trained in sizes if trained) / sum(n for n, _ in sizes) < 0.9
+
+
+def test_a_transformer_of_other_blocks_has_no_pooled_end():
+    with torch.device("meta"):
+        assert not pooled_mlp(build_backbone("vit_base_patch16_xp_224", 224))
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,10 @@ def test_source_only_is_their_model(theirs, shapes, tmp_path, presets):
         lambda state: {"state_dict": prefixed("model._orig_mod.", state), "loops": {"fit": {}}},
         lambda state: renamed_head("fc.1", state),  # after a dropout
         lambda state: {"state_dict": renamed_head("classifier", prefixed("backbone.", state))},
+        lambda state: (
+            renamed_head("head", prefixed("backbone.", state))
+            | {"head.weight": state["fc.weight"] / 4, "scale": torch.tensor(4.0)}
+        ),
     ],
 )
 def test_the_usual_checkpoints_give_the_same_backbone_and_head(theirs, tmp_path, form):
