@@ -33,7 +33,7 @@ TASKS = [
     ("office-31/dslr", "office-31/amazon"),
 ]
 DEFAULT, SMALL = ["siglip2", "light"], ["small"]
-OWN, OWN_SIDE, OWN_EPOCHS = "resnet18.a1_in1k", 96, 5
+OWN, OWN_SIDE, OWN_EPOCHS = "resnet18.a1_in1k", 80, 5
 
 Scores = dict[str, float]
 
