@@ -1,4 +1,4 @@
-"""The paper's claim, on a ResNet-18 that trains whole: `python -m benchmarks.claim`.
+"""The paper's claim, on a MobileNetV4 that trains whole: `python -m benchmarks.claim`.
 
 Each run is kept in the cache folder, so the study resumes, and `--table` prints what it has.
 """
@@ -40,8 +40,9 @@ TASKS = (
 MOST_IMAGES = 500
 SEEDS, SEEDS_OF_DEPARTURES = 3, 2
 COMMON = {
-    "backbone": "resnet18.a1_in1k",
-    "image_size": 64,
+    "backbone": "mobilenetv4_conv_small.e2400_r224_in1k",
+    "image_size": 96,
+    "model.train_blocks": 99,
     "model.flip": False,
     "batch.classes": 5,
     "rounds": 3,
