@@ -79,30 +79,36 @@ def _fit(
     variances = [part.var(0, correction=0).sum() + 1e-9 for part in (sample, scores.source)]
     contrast = (variances[0] / variances[1]).sqrt().clamp(0.05, 1)
 
-    def assign(points: Tensor, taught: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """To the classes; the logits of the components; and the squared distances from those."""
-        squared = torch.cdist(points - shift, contrast * components).square()
-        logits = (sizes / counts).log()[labels] - squared / (2 * noise)
-        ruled_out = (taught[:, None] >= 0) & (taught[:, None] != labels)
-        logits = logits.masked_fill(ruled_out, -1e30)
-        by_class = logits.new_zeros(len(points), classes).index_add_(1, labels, logits.softmax(1))
-        return by_class, logits, squared
+    lengths = components.square().sum(1)
+    members = F.one_hot(labels, classes).to(components.dtype)
+    # One product then gives all that an image expects of its component
+    moments = torch.cat([members, components, lengths[:, None]], 1)
+
+    def logits_of(points: Tensor, taught: Tensor) -> Tensor:
+        """Of the components, without the term that is the same for them all."""
+        prior = (sizes / counts).log()[labels] - contrast**2 * lengths / (2 * noise)
+        logits = torch.addmm(prior, points - shift, components.T * (contrast / noise))
+        rows = taught >= 0
+        logits[rows] = logits[rows].masked_fill(taught[rows, None] != labels, -1e30)
+        return logits
 
     for _ in range(STEPS):
-        by_class, logits, squared = assign(sample, space.taught[:SAMPLE])
+        logits, moved = logits_of(sample, space.taught[:SAMPLE]), sample - shift
+        by_class, expected, energies = (logits.softmax(1) @ moments).split(
+            [classes, classes - 1, 1], 1
+        )
+        energy, length = energies.sum() + 1e-9, moved.square().sum()
+        common = length / len(sample) / (2 * noise)
+        squared = length - 2 * contrast * (moved * expected).sum() + contrast**2 * energy
         sizes = settings.trust * by_class.mean(0) + settings.sizes * space.shares
         sizes = sizes / sizes.sum()
-        weights = logits.softmax(1)
-        expected = weights @ components
         shift = (sample - contrast * expected).mean(0)
         if shift_variance is not None:
             shift = shift * shift_variance / (shift_variance + noise / settings.trust)
-        energy = (weights @ components.square().sum(1)).sum() + 1e-9
         contrast = (((sample - shift) * expected).sum() / energy).clamp(0.05, 1.2)
-        noise = ((weights * squared).sum() / sample.numel()).clamp(min=0.1 * spread)
+        noise = (squared / sample.numel()).clamp(min=0.1 * spread)
 
-    likelihood = logits.logsumexp(1).mean() / (classes - 1) - noise.log() / 2
+    likelihood = (logits.logsumexp(1).mean() - common) / (classes - 1) - noise.log() / 2
     blocks = zip(scores.target.split(BLOCK), space.taught.split(BLOCK), strict=True)
-    return join_blocks((assign(*block)[:1] for block in blocks), len(space.target))[0], float(
-        likelihood
-    )
+    posteriors = ([logits_of(*block).softmax(1) @ members] for block in blocks)
+    return join_blocks(posteriors, len(space.target))[0], float(likelihood)

@@ -25,19 +25,21 @@ def self_train(space: Space, start: Tensor) -> Tensor:
     source, known, target = _on_one_sphere(space, sizes)
     voters = sample_per_class(start.argmax(1), SAMPLE)
     anchors = torch.cat([source, target[voters]])
-    inverse = torch.cholesky_inverse(_penalised_root(kernel(anchors, anchors)))
+    root = _penalised_root(kernel(anchors, anchors))
+    # The voters' block of the inverse needs only their block of the root
+    precisions = torch.cholesky_inverse(root[len(known) :, len(known) :]).diagonal()[:, None]
     everyone = torch.arange(len(target), device=target.device)
     others = everyone[~torch.isin(everyone, voters)]
 
     probabilities = start
     for _ in range(STEPS):
         wanted = torch.cat([known, probabilities[voters]]) - 1 / len(sizes)
-        weights = inverse @ wanted
+        weights = _solve(root, wanted)
         scores = torch.empty_like(start)
         for block in others.split(BLOCK):
             scores[block] = kernel(target[block], anchors) @ weights
         # For the voters, the closed form of leaving each one out
-        scores[voters] = (wanted - weights / inverse.diagonal()[:, None])[len(known) :]
+        scores[voters] = wanted[len(known) :] - weights[len(known) :] / precisions
         logits = scores / scores.amax(1).mean().clamp(min=1e-6) / TEMPERATURE
         probabilities = pinned(
             pull_toward(logits + MEMORY * (start + 1e-4).log(), sizes), space.taught
@@ -55,7 +57,7 @@ def spread_taught(space: Space, start: Tensor) -> Tensor:
     matrix = kernel(anchors, anchors)
     matrix[len(source) :, len(source) :] *= SAME_DOMAIN
     wanted = torch.cat([known, pinned(start, space.taught)[taught]]) - 1 / start.shape[1]
-    weights = torch.cholesky_solve(wanted, _penalised_root(matrix))
+    weights = _solve(_penalised_root(matrix), wanted)
     weights[len(source) :] *= SAME_DOMAIN
     blocks = ([kernel(block, anchors) @ weights] for block in target.split(BLOCK))
     (scores,) = join_blocks(blocks, len(target))
@@ -80,3 +82,9 @@ def _on_one_sphere(space: Space, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]
 def _penalised_root(matrix: Tensor) -> Tensor:
     matrix.diagonal().add_(PENALTY)
     return torch.linalg.cholesky(matrix)
+
+
+def _solve(root: Tensor, wanted: Tensor) -> Tensor:
+    """`torch.cholesky_solve`, without its copy of the root."""
+    half = torch.linalg.solve_triangular(root, wanted, upper=False)
+    return torch.linalg.solve_triangular(root.mT, half, upper=True)

@@ -1,5 +1,5 @@
 import pytest
-from support import metrics_of, run_stages
+from support import CLASSES, metrics_of, rearranged, run_stages
 
 from induda.report.verdict import judge
 
@@ -21,9 +21,11 @@ def test_a_healthy_run_is_called_healthy(shapes, tmp_path):
 
 
 def test_a_broken_run_says_so_in_the_terminal(shapes, tmp_path, capsys):
-    sabotage = {"align__lr": 300.0, "evaluate__refit_head": False}
-    metrics = metrics_of(run_stages(tmp_path, *shapes, report=True, **LONGER | sabotage))
-    assert metrics["accuracy"] < 0.7
+    """Every class folder holds all three shapes."""
+    source = rearranged(shapes[0], tmp_path / "mixed", lambda _, n: f"{CLASSES[int(n[2]) % 3]}/{n}")
+    (tmp_path / "run").mkdir()
+    metrics = metrics_of(run_stages(tmp_path / "run", source, shapes[1], report=True))
+    assert metrics["verdict"] == "bad"
     assert "This run went wrong" in capsys.readouterr().err
 
 
