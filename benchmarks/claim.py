@@ -38,7 +38,7 @@ TASKS = (
     ("pacs/photo", "pacs/cartoon"),
 )
 MOST_IMAGES = 500
-SEEDS, SEEDS_OF_DEPARTURES = 3, 2
+SEEDS, SEEDS_OF_DEPARTURES = 3, 1
 COMMON = {
     "backbone": "mobilenetv4_conv_small.e2400_r224_in1k",
     "image_size": 96,
@@ -126,6 +126,11 @@ def finished() -> dict[tuple[str, int, str, str], float]:
     return {tuple(run[:4]): run[4] for run in map(json.loads, lines)}
 
 
+def _with_spread(scores: list[float]) -> str:
+    spread = f" ± {statistics.stdev(scores):.1f}" if len(scores) > 1 else ""
+    return f"{statistics.mean(scores):.1f}{spread}"
+
+
 def print_table() -> None:
     """The spread is the deviation over seeds, and for the gain its standard error over pairs."""
     runs, names = finished(), [target for _, target in TASKS]
@@ -137,10 +142,9 @@ def print_table() -> None:
             if kind == [recipe, variant]:
                 by_task[task].append(accuracy)
                 gains.append(accuracy - runs[task, seed, recipe, NONE])
-        if all(len(by_task[name]) > 1 for name in names):
+        if all(by_task[name] for name in names):
             means = [statistics.mean(by_task[name]) for name in names]
-            spreads = [statistics.stdev(by_task[name]) for name in names]
-            cells = [f"{m:.1f} ± {s:.1f}" for m, s in zip(means, spreads, strict=True)]
+            cells = [_with_spread(by_task[name]) for name in names]
             error = statistics.stdev(gains) / len(gains) ** 0.5
             gain = "" if variant == NONE else f"{statistics.mean(gains):+.1f} ± {error:.1f}"
             cells += [f"{statistics.mean(means):.1f}", gain]
@@ -152,6 +156,7 @@ def main() -> None:
     parser.add_argument("--table", action="store_true", help="Run nothing.")
     options = parser.parse_args()
     tune_process()
+    RUNS.parent.mkdir(parents=True, exist_ok=True)
     for seed, task in () if options.table else product(range(SEEDS), TASKS):
         kinds = list(product(RECIPES, list(VARIANTS)[:4]))
         if seed < SEEDS_OF_DEPARTURES:  # on our recipe, since its defaults follow them

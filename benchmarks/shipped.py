@@ -21,6 +21,7 @@ from benchmarks.study.features import path_of, stored
 from benchmarks.study.tasks import FIELD, pairs
 from induda.cli.export import export
 from induda.data.survey import survey
+from induda.device import has_bfloat16
 from induda.project.settings import parse_assignments
 from induda.startup import tune_process
 from induda.storage.rows import Rows
@@ -98,7 +99,7 @@ def _fine_tuned(source: str, scratch: Path) -> torch.nn.Module:
     for rows in batches:
         crops = (augment(pixels[rows], RECIPES["photo"][0], OWN_SIDE, flip=True) - mean) / std
         optimiser.zero_grad()
-        with torch.autocast("cpu"):
+        with torch.autocast("cpu", enabled=has_bfloat16(crops.device)):
             logits = network(crops.contiguous(memory_format=torch.channels_last))
         F.cross_entropy(logits.float(), labels[rows]).backward()
         optimiser.step()

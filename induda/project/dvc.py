@@ -258,9 +258,9 @@ def drop_unused(project: Path, workspaces: Sequence[Path]) -> None:
                 "`dvc gc --help` explains how to clean such a cache."
             )
         others = [str(workspace) for workspace in workspaces]
+        logging.getLogger("dvc").setLevel(logging.ERROR)  # it warns of each commit with no run
         repo.gc(workspace=True, all_commits=True, all_experiments=True, repos=others, force=True)
 
-    logging.getLogger("dvc").setLevel(logging.ERROR)
     _in_repository(project, collect)
 
 

@@ -245,7 +245,7 @@ def test_clean_frees_old_settings_and_keeps_the_present_results(project):
     command("induda", "init", project, "--set", "evaluate.refit_head=false")
     command("induda", "run", project)
     before, predictions = cached(), predictions_of(project)
-    assert "Freed" in command("induda", "clean", project)
+    assert command("induda", "clean", project).startswith("Freed")
     assert cached() < before
     shutil.rmtree(project / "out")
     command("dvc", "checkout", cwd=project)
