@@ -71,14 +71,10 @@ def own(source: str, target: str, values: dict[str, Any]) -> Scores:
         file = Path(scratch, "own.pth")
         torch.save(_fine_tuned(source, Path(scratch)).state_dict(), file)
         values = {"backbone": OWN, "weights": file, "image_size": OWN_SIDE, **values}
-        alone, taught = (
-            induda.adapt(source, target, p, values).metrics for p in (["light"], SMALL)
-        )
-    return {
-        "Their model": alone["source_only_accuracy"],
-        "With `light`": alone["accuracy"],
-        "With `small`": taught["accuracy"],
-    }
+        presets = {"No preset": [], "`small`": SMALL, "`light`": ["light"]}
+        found = {n: induda.adapt(source, target, p, values).metrics for n, p in presets.items()}
+    theirs = found["No preset"]["source_only_accuracy"]
+    return {"Their model": theirs} | {name: run["accuracy"] for name, run in found.items()}
 
 
 def _fine_tuned(source: str, scratch: Path) -> torch.nn.Module:

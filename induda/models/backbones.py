@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_module_registration_hook
 from torch.overrides import TorchFunctionMode
 
 from induda.errors import InputError, gist
-from induda.models.checkpoints import backbone_part, read_checkpoint
+from induda.models.checkpoints import backbone_part, head_layers, read_checkpoint
 from induda.models.layers import blocks_of
 from induda.models.traits import traits_of
 from induda.models.weights import timm_config, weights_file
@@ -19,6 +19,7 @@ from induda.models.weights import timm_config, weights_file
 Colour = tuple[float, float, float]
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_IMAGENET_CLASSES = 1000
 
 
 class DigitsCNN(nn.Module):
@@ -83,6 +84,15 @@ def build_backbone(name: str, size: int, weights: Path | None = None) -> nn.Modu
             "model that it was saved from."
         )
     return backbone
+
+
+def has_own_head(name: str, weights: str) -> bool:
+    """Whether `weights` are a user's classifier, and not a download kept for use offline."""
+    file = weights_file(name, weights)
+    assert file
+    backbone = build_backbone(name, timm_config(name).input_size[-1])
+    layers = head_layers(read_checkpoint(file), backbone)
+    return bool(layers) and len(layers[-1][0]) < _IMAGENET_CLASSES
 
 
 def size_options(name: str, size: int) -> dict[str, Any]:

@@ -33,7 +33,10 @@ def weights_file(backbone: str, local: str | None = None) -> Path | None:
     if backbone in _COPIES and (found := _on_disk(*_COPIES[backbone])):
         return found
     config = timm_config(backbone)
-    remedy = "Set the parameter `weights` to a local .safetensors or .pth file of this model."
+    remedy = (
+        "Set the parameter `weights` to a local .safetensors or .pth file of this model or, if it "
+        "is `model.second_backbone`, set that to null."
+    )
     if not config.hf_hub_id:
         where = f"only at {config.url}" if config.url else "nowhere"
         raise InputError(f"timm has pretrained weights for {backbone} {where}. {remedy}")

@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from induda.console import say
 from induda.data.entries import split_columns
 from induda.errors import InputError
-from induda.models.traits import DIGITS_CNN
+from induda.models.traits import DIGITS_CNN, OWN_MODULE
 from induda.params import RunConfig
 from induda.validation import (
     TEMPLATE,
@@ -29,6 +29,7 @@ PATH_KEYS = ("source", "target", "labels", "weights")
 SPARE_ROUNDS = 2
 DEFAULT_RECIPE = "siglip2"  # for a user's own images
 ANY_BACKBONES_RECIPE = "resnet50"  # for a backbone that they name
+SECOND_BACKBONE = "model.second_backbone"
 
 
 class ParamsFile:
@@ -61,10 +62,7 @@ class ParamsFile:
 
         `recipe` comes first where `names` hold none. Nobody named it, so it spares edited values.
         """
-        known = {
-            path.stem: flattened(read_yaml(path, YAML(typ="safe")))
-            for path in _PRESETS.glob("*.yaml")
-        }
+        known = _presets()
         if unknown := [name for name in names if name not in known]:
             raise InputError(f"unknown preset {unknown[0]!r}. Choose {', '.join(sorted(known))}.")
         presets = [known[name] for name in names]
@@ -102,9 +100,29 @@ def apply_recipe(file: ParamsFile, presets: Sequence[str], values: Mapping[str, 
     leaves_demo = file["backbone"] == DIGITS_CNN and backbone != DIGITS_CNN
     recipe = DEFAULT_RECIPE if backbone is None else ANY_BACKBONES_RECIPE
     file.apply_presets(presets, recipe if leaves_demo else None)
-    if leaves_demo and not presets and "model.light" not in values and not _has_gpu():
+    if not leaves_demo or presets:
+        return
+    if "model.light" not in values and not _has_gpu():
         say("With no GPU to use, the `light` preset is added: it trains the backbone's end.")
         file.apply_presets([], recipe="light")
+    if SECOND_BACKBONE not in values and _is_own_classifier(backbone, values.get("weights")):
+        # On its own features, the labeller can leave it far worse than it was
+        say(f"SigLIP 2 labels the target for your classifier, unless `{SECOND_BACKBONE}` is set.")
+        file.update({SECOND_BACKBONE: _presets()[DEFAULT_RECIPE]["backbone"]})
+
+
+def _is_own_classifier(backbone: object, weights: object) -> bool:
+    if not isinstance(backbone, str) or not isinstance(weights, str) or backbone == OWN_MODULE:
+        return False
+    from induda.models.backbones import has_own_head  # it imports torch
+
+    return has_own_head(backbone, weights)
+
+
+def _presets() -> dict[str, dict[str, Any]]:
+    return {
+        path.stem: flattened(read_yaml(path, YAML(typ="safe"))) for path in _PRESETS.glob("*.yaml")
+    }
 
 
 def _has_gpu() -> bool:

@@ -17,6 +17,7 @@ from torch import nn
 import induda
 from induda.cli.export import export
 from induda.errors import InputError
+from induda.in_process import configure
 from induda.models.backbones import build_backbone
 from induda.models.checkpoints import head_layers, read_checkpoint
 
@@ -99,6 +100,23 @@ def test_the_usual_checkpoints_give_the_same_backbone_and_head(theirs, tmp_path,
     assert all(t.equal(theirs.state_dict()[name]) for name, t in backbone.state_dict().items())
     ((weight, bias),) = head_layers(read_checkpoint(file), backbone)
     assert weight.equal(theirs.fc.weight) and bias.equal(theirs.fc.bias)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "presets", "values", "is_helped"),
+    [
+        (3, [], {}, True),
+        (3, [], {"model.second_backbone": None}, False),
+        (3, ["light"], {}, False),
+        (1000, [], {}, False),  # ImageNet's weights, brought to a machine with no network
+        (0, [], {}, False),
+    ],
+)
+def test_siglip_labels_for_a_users_classifier(tmp_path, outputs, presets, values, is_helped):
+    torch.save(timm.create_model(NAME, num_classes=outputs).state_dict(), file := tmp_path / "w")
+    config = configure(presets, {"source": "mine", "backbone": NAME, "weights": file} | values)
+    assert ("siglip" in str(config.model.second_backbone)) == is_helped
+    assert (config.backbone, config.weights, config.input_size) == (NAME, str(file), 224)
 
 
 def test_a_pickled_model_is_refused_with_a_line_that_converts_it(theirs, tmp_path, monkeypatch):
