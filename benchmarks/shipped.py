@@ -49,21 +49,29 @@ def small(source: str, target: str, values: dict[str, Any]) -> Scores:
 
 
 def unseen(source: str, target: str, values: dict[str, Any]) -> Scores:
+    default = induda.adapt(source, target, DEFAULT).predictions.to_pylist()
+    is_right = {row["path"]: row["label"] == row["true_label"] for row in default}
+    held_out = survey(target, None)[0][1::2]
+    on_own_half, on_the_rest = _on_halves(source, target, SMALL, values)
+    return {
+        "`small`, on its own half": on_own_half,
+        "`small`, on the unseen half": on_the_rest,
+        "The default on that half": statistics.mean(is_right[entry.path] for entry in held_out),
+    }
+
+
+def _on_halves(
+    source: str, target: str, presets: list[str], values: dict[str, Any]
+) -> tuple[float, float]:
     """Adapts to every other image, in the order of their hashes, and predicts the rest."""
     entries = survey(target, None)[0]
     seen, held_out = (
         ([entry.file for entry in half], [entry.label for entry in half])
         for half in (entries[::2], entries[1::2])
     )
-    default = induda.adapt(source, target, DEFAULT).predictions.to_pylist()
-    is_right = {row["path"]: row["label"] == row["true_label"] for row in default}
-    result = induda.adapt(source, seen, SMALL, values)
+    result = induda.adapt(source, seen, presets, values)
     found = zip(result.model.predict(held_out[0]), held_out[1], strict=True)
-    return {
-        "Default, which saw both halves": statistics.mean(is_right[e.path] for e in entries[1::2]),
-        "`small`, on its own half": result.metrics["accuracy"],
-        "`small`": statistics.mean(prediction.label == label for prediction, label in found),
-    }
+    return result.metrics["accuracy"], statistics.mean(p.label == label for p, label in found)
 
 
 def own(source: str, target: str, values: dict[str, Any]) -> Scores:
@@ -73,8 +81,11 @@ def own(source: str, target: str, values: dict[str, Any]) -> Scores:
         values = {"backbone": OWN, "weights": file, "image_size": OWN_SIDE, **values}
         presets = {"No preset": [], "`small`": SMALL, "`light`": ["light"]}
         found = {n: induda.adapt(source, target, p, values).metrics for n, p in presets.items()}
-    theirs = found["No preset"]["source_only_accuracy"]
-    return {"Their model": theirs} | {name: run["accuracy"] for name, run in found.items()}
+        return {
+            "Their model": found["No preset"]["source_only_accuracy"],
+            **{name: metrics["accuracy"] for name, metrics in found.items()},
+            "No preset, on an unseen half": _on_halves(source, target, [], values)[1],
+        }
 
 
 def _fine_tuned(source: str, scratch: Path) -> torch.nn.Module:
