@@ -20,6 +20,7 @@ from benchmarks.images import generate
 from benchmarks.study.features import path_of, stored
 from benchmarks.study.tasks import FIELD, pairs
 from induda.cli.export import export
+from induda.data.entries import Entry
 from induda.data.survey import survey
 from induda.device import has_bfloat16
 from induda.project.settings import parse_assignments
@@ -51,8 +52,8 @@ def small(source: str, target: str, values: dict[str, Any]) -> Scores:
 def unseen(source: str, target: str, values: dict[str, Any]) -> Scores:
     default = induda.adapt(source, target, DEFAULT).predictions.to_pylist()
     is_right = {row["path"]: row["label"] == row["true_label"] for row in default}
-    held_out = survey(target, None)[0][1::2]
-    on_own_half, on_the_rest = _on_halves(source, target, SMALL, values)
+    seen, held_out = _halves(target)
+    on_own_half, on_the_rest = _on_halves(source, seen, held_out, SMALL, values)
     return {
         "`small`, on its own half": on_own_half,
         "`small`, on the unseen half": on_the_rest,
@@ -60,18 +61,24 @@ def unseen(source: str, target: str, values: dict[str, Any]) -> Scores:
     }
 
 
-def _on_halves(
-    source: str, target: str, presets: list[str], values: dict[str, Any]
-) -> tuple[float, float]:
-    """Adapts to every other image, in the order of their hashes, and predicts the rest."""
+def _halves(target: str) -> tuple[list[Entry], list[Entry]]:
+    """Every other image, in the order of their hashes, and the rest."""
     entries = survey(target, None)[0]
-    seen, held_out = (
-        ([entry.file for entry in half], [entry.label for entry in half])
-        for half in (entries[::2], entries[1::2])
-    )
-    result = induda.adapt(source, seen, presets, values)
-    found = zip(result.model.predict(held_out[0]), held_out[1], strict=True)
-    return result.metrics["accuracy"], statistics.mean(p.label == label for p, label in found)
+    return entries[::2], entries[1::2]
+
+
+def _on_halves(
+    source: str,
+    seen: list[Entry],
+    held_out: list[Entry],
+    presets: list[str],
+    values: dict[str, Any],
+) -> tuple[float, float]:
+    """The accuracy on each, after adapting to `seen`."""
+    target = [entry.file for entry in seen], [entry.label for entry in seen]
+    result = induda.adapt(source, target, presets, values)
+    found = zip(result.model.predict([entry.file for entry in held_out]), held_out, strict=True)
+    return result.metrics["accuracy"], statistics.mean(p.label == e.label for p, e in found)
 
 
 def own(source: str, target: str, values: dict[str, Any]) -> Scores:
@@ -84,7 +91,7 @@ def own(source: str, target: str, values: dict[str, Any]) -> Scores:
         return {
             "Their model": found["No preset"]["source_only_accuracy"],
             **{name: metrics["accuracy"] for name, metrics in found.items()},
-            "No preset, on an unseen half": _on_halves(source, target, [], values)[1],
+            "No preset, on an unseen half": _on_halves(source, *_halves(target), [], values)[1],
         }
 
 
